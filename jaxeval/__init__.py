@@ -1,0 +1,60 @@
+"""Fit Gaussian densities to monitoring windows and sweep every alert threshold exactly.
+
+Names load on first use, so `import jaxeval` costs nothing and starts no JAX backend.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from jaxeval.errors import InputError
+from jaxeval.version import __version__
+
+if TYPE_CHECKING:
+    from jaxeval.curves.ledger import Ledger
+    from jaxeval.jobs.fit import fit
+    from jaxeval.jobs.model import Model, load
+    from jaxeval.jobs.run import RunResult, run
+    from jaxeval.jobs.score import ScoreResult, score
+    from jaxeval.jobs.sweep import sweep, sweep_scores
+    from jaxeval.jobs.sweep_result import SweepResult
+    from jaxeval.jobs.synth import SynthResult, synth
+
+__all__ = [
+    "InputError",
+    "Ledger",
+    "Model",
+    "RunResult",
+    "ScoreResult",
+    "SweepResult",
+    "SynthResult",
+    "__version__",
+    "fit",
+    "load",
+    "run",
+    "score",
+    "sweep",
+    "sweep_scores",
+    "synth",
+]
+
+_HOMES = {
+    "curves.ledger": ["Ledger"],
+    "jobs.fit": ["fit"],
+    "jobs.model": ["Model", "load"],
+    "jobs.run": ["RunResult", "run"],
+    "jobs.score": ["ScoreResult", "score"],
+    "jobs.sweep": ["sweep", "sweep_scores"],
+    "jobs.sweep_result": ["SweepResult"],
+    "jobs.synth": ["SynthResult", "synth"],
+}
+
+
+def __getattr__(name: str) -> object:
+    for module, names in _HOMES.items():
+        if name in names:
+            return getattr(import_module(f"jaxeval.{module}"), name)
+    raise AttributeError(f"module 'jaxeval' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,3 @@
+from jaxeval.cli.main import main
+
+main()

@@ -1,0 +1,95 @@
+"""Which columns are features."""
+
+import re
+from collections.abc import Sequence
+from fnmatch import fnmatchcase
+
+import pyarrow as pa
+
+from jaxeval.archive.archive import Archive, fold
+from jaxeval.archive.columns import is_numeric, is_text
+from jaxeval.archive.memory import MemoryPart
+from jaxeval.errors import InputError, listing
+
+Names = str | Sequence[str] | None
+
+_IDENTIFIER = re.compile(r"(.*[_ ])?id|index|__index_level_\d+__|unnamed: \d+")
+
+
+def match(archive: Archive, patterns: Names, option: str) -> dict[str, bool]:
+    """The columns behind comma-separated names and globs, each with whether it was named outright."""
+    columns: dict[str, bool] = {}
+    for entry in [patterns] if isinstance(patterns, str) else [] if patterns is None else map(str, patterns):
+        for pattern in [entry] if archive.find(entry) else filter(None, map(str.strip, entry.split(","))):
+            named = archive.find(pattern) is not None
+            found = [] if named else [name for name in archive.types if fnmatchcase(fold(name), fold(pattern))]
+            for name in found or [archive.column(pattern, option)]:
+                columns[name] = named or columns.get(name, False)
+    return columns
+
+
+def why_no_feature(archive: Archive, name: str) -> str | None:
+    """Why a column is no feature unless it is named."""
+    kinds = archive.types[name]
+    if name in archive.identifiers:
+        return archive.identifiers[name]
+    if _IDENTIFIER.fullmatch(fold(name)):
+        return "identifier"
+    if not kinds:
+        return "no values"
+    if any(map(is_numeric, kinds)):
+        return None
+    if all(map(pa.types.is_temporal, kinds)):
+        return "time"
+    return "text" if all(map(is_text, kinds)) else "not numeric"
+
+
+def choose_features(
+    archive: Archive, features: Names, exclude: Names, roles: dict[str, str]
+) -> tuple[list[str], dict[str, str]]:
+    """The features, and every other column with the reason. `roles` holds the label and the time."""
+    wanted = dict.fromkeys(archive.types, False) if features is None else match(archive, features, "--features")
+    excluded = match(archive, exclude, "--exclude")
+    reasons = {name: "not in --features" for name in archive.types if name not in wanted} | roles
+    for name, named in wanted.items():
+        if named and name in roles:
+            raise InputError(
+                f"Column {name!r} is the {roles[name]} and cannot be a feature. Take it out of --features."
+            )
+        if reason := roles.get(name) or (
+            "excluded" if name in excluded else None if named else why_no_feature(archive, name)
+        ):
+            reasons[name] = reason
+        else:
+            archive.require_numeric(name, "Store it as numbers, or leave it out with --exclude.")
+    chosen = [name for name in wanted if name not in reasons]
+    if not chosen:
+        found = ", ".join(f"{name!r} ({reason})" for name, reason in list(reasons.items())[:8]) or "no columns"
+        raise InputError(f"{archive.name} has no features: it holds {found}. Name numeric columns with --features.")
+    archive.note_absent(chosen)
+    return chosen, {name: reasons[name] for name in archive.types if name in reasons}
+
+
+def find_features(archive: Archive, features: Sequence[str]) -> list[str]:
+    """A model's features in the archive's spelling. A bare array of the model's width is taken in order."""
+    found = [archive.find(name) for name in features]
+    part = archive.parts[0]
+    if isinstance(part, MemoryPart) and part.matrix is not None and None in found:
+        if (width := part.matrix.shape[1]) != len(features):
+            raise InputError(
+                f"The array has {width} columns and the model {len(features)} features. "
+                f"Give {listing(features)} in that order."
+            )
+        return list(archive.types)[:width]
+    folded = len(set(found)) < len(found)
+    absent = [name for name, own in zip(features, found, strict=True) if own is None or (folded and own != name)]
+    if absent:
+        raise InputError(
+            f"{archive.name} lacks {len(absent):,} of the model's {len(features):,} features: {listing(absent)}. "
+            "Use data that has these columns, or fit a model without them (--exclude)."
+        )
+    columns = [name for name in found if name is not None]
+    for name in columns:
+        archive.require_numeric(name, "It is one of the model's features: store it as numbers.")
+    archive.note_absent(columns)
+    return columns

@@ -1,0 +1,98 @@
+"""Tables and arrays that are already in memory, as one part of an archive."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from jaxeval.archive.columns import Column, plain_type
+from jaxeval.archive.part import Layout
+from jaxeval.errors import InputError
+
+GROUP_ROWS = 1 << 17
+
+
+def _array(values: Any) -> NDArray[Any]:
+    """Anything array-like; numbers come out in a type that Arrow has, and masked cells as NaN."""
+    if isinstance(values, np.ma.MaskedArray):
+        values = np.where(np.ma.getmaskarray(values), np.nan, values.data)
+    array = np.asarray(values)
+    if array.dtype.kind not in "biuf" or array.dtype.itemsize > 8:
+        # longdouble, and JAX's bfloat16 and other narrow types
+        numeric = array.dtype.kind == "f" or np.can_cast(array.dtype, np.float64)
+        return array.astype(np.float64) if numeric else array
+    return array.astype(array.dtype.newbyteorder("="), copy=False)
+
+
+def as_column(values: Any, what: str) -> Column:
+    """One value per window, from a list, an array or a Series."""
+    try:
+        if isinstance(values, pa.Array):
+            return pa.chunked_array([values])
+        if hasattr(values, "__arrow_c_stream__"):
+            return pa.chunked_array(values)
+        array = _array(values)
+        if array.ndim != 1:
+            raise ValueError(f"its shape is {array.shape}")
+        if array.dtype.kind in "biuf":
+            return array
+        return pa.chunked_array([pa.array(values if isinstance(values, list) else array, from_pandas=True)])
+    except (pa.ArrowException, ValueError, TypeError) as error:
+        raise InputError(f"Cannot read {what}: {error}. Give one value per window, all of one type.") from error
+
+
+class MemoryPart:
+    name = "the data"
+
+    def __init__(self, data: Any) -> None:
+        self.columns: dict[str, Column] = {}
+        self.layout = Layout({})
+        #: The data as given, if that was a 2-D array. Its columns are named x0, x1, …
+        self.matrix: NDArray[Any] | None = None
+        self.rows = 0
+        if isinstance(data, Mapping):
+            for name, values in data.items():
+                self.add(str(name), values)
+        elif hasattr(data, "__arrow_c_stream__"):
+            self._from_table(data)
+        else:
+            self._from_matrix(data)
+        whole, rest = divmod(self.rows, GROUP_ROWS)
+        self.groups: Sequence[int] = [GROUP_ROWS] * whole + [rest]
+
+    def _from_table(self, data: Any) -> None:
+        try:
+            table = pa.table(data)
+        except (pa.ArrowException, ValueError, TypeError) as error:
+            raise InputError(f"Cannot read the data as a table: {error}. Mend or drop that column.") from error
+        self.layout = Layout.of(table.schema, self.name)
+        self.columns = dict(zip(table.column_names, table.columns, strict=True))
+        self.rows = table.num_rows
+
+    def _from_matrix(self, data: Any) -> None:
+        try:
+            matrix = _array(data)
+        except ValueError as error:
+            raise InputError(f"Cannot read the data as an array: {error}") from error
+        if matrix.ndim != 2 or matrix.dtype.kind not in "biuf":
+            found = f" of {matrix.dtype} with shape {matrix.shape}" if matrix.ndim else ""
+            raise InputError(
+                f"Cannot read {type(data).__name__}{found}. Give a path, an Arrow table or stream, "
+                "a DataFrame, or a 2-D numeric array with one row per window."
+            )
+        self.matrix = matrix
+        for index, values in enumerate(matrix.T):
+            self.add(f"x{index}", values)
+
+    def add(self, name: str, values: Any) -> None:
+        column = as_column(values, repr(name))
+        if self.columns and len(column) != self.rows:
+            raise InputError(f"{name!r} has {len(column):,} values for {self.rows:,} windows. Give one per window.")
+        kind = pa.from_numpy_dtype(column.dtype) if isinstance(column, np.ndarray) else column.type
+        self.columns[name], self.layout.types[name], self.rows = column, plain_type(kind), len(column)
+
+    def read(self, groups: range, names: Sequence[str], *, threads: bool) -> Iterator[Column]:
+        for name in names:
+            yield self.columns[name][groups.start * GROUP_ROWS : groups.stop * GROUP_ROWS]

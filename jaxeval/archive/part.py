@@ -1,0 +1,40 @@
+"""What an archive is made of: parts (files or in-memory tables), each with a layout."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Protocol
+
+import pyarrow as pa
+
+from jaxeval.archive.columns import Column, plain_type
+from jaxeval.errors import InputError, listing
+
+
+@dataclass(eq=False)
+class Layout:
+    """The columns of a part. Files with the same schema share one."""
+
+    types: dict[str, pa.DataType]
+    #: Columns that are no features by default, each with the reason.
+    identifiers: dict[str, str] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, schema: pa.Schema, place: str) -> "Layout":
+        if twice := [name for name, count in Counter(schema.names).items() if count > 1]:
+            raise InputError(f"{place} has more than one column named {listing(twice)}. Rename or drop one.")
+        index = (schema.pandas_metadata or {}).get("index_columns", [])
+        return cls(
+            {name: plain_type(kind) for name, kind in zip(schema.names, schema.types, strict=True)},
+            {name: "pandas index" for name in index if isinstance(name, str)},
+        )
+
+
+class Part(Protocol):
+    name: str
+    layout: Layout
+    #: The number of rows in each group. A group is the least that can be read.
+    groups: Sequence[int]
+
+    def read(self, groups: range, names: Sequence[str], *, threads: bool) -> Iterator[Column]:
+        """The named columns over these groups, decoded as they are asked for."""

@@ -1,0 +1,138 @@
+"""Cutting an archive into tasks over row ranges, and reading one."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from jaxeval.archive.archive import Archive
+from jaxeval.archive.columns import Column, Floats, instants, numbers, to_arrow
+from jaxeval.archive.memory import MemoryPart
+from jaxeval.archive.part import Part
+from jaxeval.errors import InputError
+
+#: Row groups are joined up to this many rows: long columns spread the cost of each call.
+TASK_ROWS = 1 << 19
+_LEAST_TASK_ROWS = 1 << 16
+#: Small files are joined up to this many cells, and then decoded whole so that only one is open at a time.
+_JOINED_CELLS = 8_000_000
+
+
+@dataclass(frozen=True)
+class Piece:
+    """Consecutive row groups of one part."""
+
+    part: Part
+    groups: range
+    first_row: int
+    rows: int
+    spelling: dict[str, str]
+
+    def read(self, names: Sequence[str], *, threads: bool = False) -> Iterator[Column]:
+        own = [self.spelling[name] for name in names if name in self.spelling]
+        columns = self.part.read(self.groups, own, threads=threads)
+        for name in names:
+            yield next(columns) if name in self.spelling else pa.chunked_array([pa.nulls(self.rows)])
+
+
+@dataclass(frozen=True)
+class Task:
+    """Consecutive rows of an archive."""
+
+    index: int
+    pieces: Sequence[Piece]
+    rows: int
+    #: Whether to decode on several threads, because there are too few tasks to go round.
+    threads: bool
+
+    def columns(self, names: Sequence[str]) -> Iterator[Sequence[Column]]:
+        """For each name in turn, its column from every piece."""
+        if len(self.pieces) == 1:
+            return ([column] for column in self.pieces[0].read(names, threads=self.threads))
+        return zip(*(list(piece.read(names)) for piece in self.pieces), strict=True)
+
+    def numbers(self, name: str) -> Floats:
+        return numbers(next(self.columns([name])))
+
+    def cells(self, features: Sequence[str]) -> NDArray[Any] | Iterator[Floats]:
+        """The features as a row-major matrix where they are stored so, else one column at a time."""
+        piece = self.pieces[0]
+        matrix = piece.part.matrix if isinstance(piece.part, MemoryPart) else None
+        if matrix is None or abs(matrix.strides[0]) <= abs(matrix.strides[1]):
+            return map(numbers, self.columns(features))
+        rows = matrix[piece.first_row : piece.first_row + piece.rows]
+        order = [int(name[1:]) for name in features]
+        if order == list(range(order[0], order[0] + len(order))):
+            return rows[:, order[0] : order[-1] + 1]
+        return rows.take(order, axis=1)
+
+    def instants(self, name: str) -> NDArray[np.float64]:
+        times = []
+        for piece in self.pieces:
+            try:
+                times.append(instants(next(piece.read([name]))))
+            except (pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
+                raise InputError(
+                    f"Cannot read column {name!r} of {piece.part.name} as times: {error}. "
+                    "Store it as timestamps, numbers or ISO 8601 text, or use --split random."
+                ) from error
+        return np.concatenate(times)
+
+    def table(self, types: dict[str, pa.DataType]) -> list[pa.ChunkedArray]:
+        """The named columns as Arrow, each in the given type."""
+        table = []
+        for (name, kind), columns in zip(types.items(), self.columns(list(types)), strict=False):
+            chunks: list[pa.Array] = []
+            for piece, column in zip(self.pieces, columns, strict=True):
+                try:
+                    chunks += (
+                        [to_arrow(column).cast(kind)] if isinstance(column, np.ndarray) else column.cast(kind).chunks
+                    )
+                except pa.ArrowException as error:
+                    raise InputError(
+                        f"Column {name!r} of {piece.part.name} does not fit the {kind} of other files: {error}. "
+                        "Store it in one type."
+                    ) from error
+            table.append(pa.chunked_array(chunks, kind))
+        return table
+
+
+def _pieces(archive: Archive, part: Part, target: int) -> Iterator[Piece]:
+    first = first_row = rows = 0
+    for group, size in enumerate(part.groups):
+        rows += size
+        last = group + 1 == len(part.groups)
+        if rows and (last or rows + part.groups[group + 1] > target):
+            yield Piece(part, range(first, group + 1), first_row, rows, archive.spellings[part.layout])
+            first, first_row, rows = group + 1, first_row + rows, 0
+
+
+def plan(archive: Archive, width: int, workers: int) -> list[Task]:
+    """Tasks in row order, sized to keep `workers` busy with `width` columns."""
+    rounds = max(1, -(-archive.rows // (TASK_ROWS * workers)))
+    target = max(-(-archive.rows // (rounds * workers)), _LEAST_TASK_ROWS)
+    joined = min(target, _JOINED_CELLS // max(width, 1))
+    bundles: list[list[Piece]] = []
+    sizes: list[int] = []
+    for part in archive.parts:
+        for piece in _pieces(archive, part, target):
+            if bundles and sizes[-1] + piece.rows <= joined:
+                bundles[-1].append(piece)
+                sizes[-1] += piece.rows
+            else:
+                bundles.append([piece])
+                sizes.append(piece.rows)
+    threads = len(bundles) < workers
+    return [Task(index, bundle, sizes[index], threads) for index, bundle in enumerate(bundles)]
+
+
+def usual_rows(tasks: Sequence[Task]) -> tuple[int, int]:
+    """The task length that covers the most rows, and how many rows that is."""
+    covered: Counter[int] = Counter()
+    for task in tasks:
+        covered[task.rows] += task.rows
+    return covered.most_common(1)[0] if tasks else (0, 0)

@@ -1,0 +1,86 @@
+"""Thresholds as users give them: numbers, values of ε, or a file."""
+
+import math
+import os
+import re
+from decimal import Decimal, InvalidOperation
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from jaxeval.archive.archive import fold, open_archive
+from jaxeval.archive.outputs import PathLike
+from jaxeval.archive.paths import is_parquet
+from jaxeval.archive.tasks import plan
+from jaxeval.errors import InputError
+
+Numbers = ArrayLike | None
+
+#: A title or header starts with a word. Any other line must be a number.
+_HEADING = re.compile(r"[^\W\d_]")
+
+
+def as_threshold(value: float | str, place: str = "--threshold") -> float:
+    try:
+        number = float(value.replace("−", "-") if isinstance(value, str) else value)
+    except (TypeError, ValueError):
+        number = math.nan
+    if math.isnan(number):
+        raise InputError(f"{place}: {value!r} is not a number. Give one number, written like -1234.5.")
+    return number
+
+
+def log_epsilon(value: float | str, place: str = "--epsilon") -> float:
+    """log ε. Text is read as a decimal, so that 1e-600 works although no float holds it."""
+    try:
+        epsilon = Decimal(value if isinstance(value, str) else float(value))
+        if epsilon > 0:
+            return math.log(epsilon) if 1e-300 < epsilon < 1e300 else float(epsilon.ln())
+    except (InvalidOperation, TypeError):
+        pass
+    raise InputError(f"{place}: {value!r} is not a positive number. Give a density such as 1e-9.")
+
+
+def _from_text(path: str) -> list[float]:
+    try:
+        lines = Path(path).read_text(encoding="utf-8-sig").splitlines()
+    except (OSError, UnicodeError) as error:
+        cause = error.strerror if isinstance(error, OSError) else "it is not UTF-8 text"
+        raise InputError(f"Cannot read {path}: {cause}. Give --thresholds a file with one number a line.") from error
+    convert = as_threshold
+    values: list[float] = []
+    for number, line in enumerate(lines, 1):
+        text = line.partition("#")[0].rstrip(" \t,;").strip().strip('"').strip()
+        if not values and _HEADING.match(text) and fold(text) not in ("inf", "infinity", "nan"):
+            convert = log_epsilon if fold(text) in ("epsilon", "epsilons", "eps", "ε") else as_threshold
+        elif text:
+            values.append(convert(text, f"{path}, line {number}"))
+    return values
+
+
+def _from_file(path: str) -> list[float]:
+    if is_parquet(path):
+        archive, _ = open_archive(path)
+        name = archive.column("threshold", "--thresholds")
+        archive.require_numeric(name, "Store the thresholds as numbers.")
+        values = [as_threshold(value, path) for task in plan(archive, 1, 1) for value in task.numbers(name).tolist()]
+    else:
+        values = _from_text(path)
+    if not values:
+        raise InputError(f"{path} holds no thresholds. Write one number a line.")
+    return values
+
+
+def _each(values: Numbers) -> list[float | str]:
+    return [] if values is None else np.asarray(values, object).ravel().tolist()
+
+
+def gather(threshold: Numbers, epsilon: Numbers, thresholds: PathLike | Numbers) -> NDArray[np.float64]:
+    """Every given threshold, in the order of the arguments."""
+    values = [*map(as_threshold, _each(threshold)), *map(log_epsilon, _each(epsilon))]
+    if isinstance(thresholds, str | os.PathLike):
+        values += _from_file(os.fspath(thresholds))
+    else:
+        values += map(as_threshold, _each(thresholds))
+    return np.array(values, np.float64)

@@ -1,0 +1,1 @@
+"""Threads and progress. Knows no statistics."""
