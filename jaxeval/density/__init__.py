@@ -1,0 +1,1 @@
+"""Density models and their JAX kernels. No files but the model's."""

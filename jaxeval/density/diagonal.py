@@ -1,0 +1,93 @@
+"""The diagonal Gaussian: log p(x) = −½ Σ (log 2πσ² + z²), with z = (x − μ) / σ."""
+
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any, ClassVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from numpy.typing import NDArray
+
+from jaxeval.density.tiles import Block, Cells, blocks, float64, tiles
+
+#: Nats lost when a feature that was constant in training moves. Chosen with bench/penalty.py.
+CONSTANT_PENALTY = 50.0
+
+
+@partial(jax.jit, static_argnames="constants", donate_argnames="total")
+def _add_squares(total: jax.Array, block: Block, table: jax.Array, *, constants: bool) -> jax.Array:
+    """total + Σ z² over a block. `table` has a column per feature: μ, 1/σ, z if missing, z if moved."""
+
+    def z(x: jax.Array, mean: jax.Array, scale: jax.Array, missing: jax.Array, moved: jax.Array) -> jax.Array:
+        z = (x.astype(jnp.float64) - mean) * scale
+        if constants:
+            z = jnp.where((moved >= 0) & (z != 0) & jnp.isfinite(z), moved, z)
+        return jnp.where(jnp.isnan(z), missing, z)
+
+    if not isinstance(block, tuple):
+        return total + jnp.square(z(jnp.asarray(block), *table[:, None, :])).sum(axis=1)
+    for j, x in enumerate(block):
+        total = total + jnp.square(z(jnp.asarray(x), *(table[row, j] for row in range(4))))
+    return total
+
+
+def _still_blank(blank: NDArray[np.intp] | None, block: Block) -> NDArray[np.intp]:
+    """The rows with no cell present so far. After one column there are few left to look at."""
+    columns: Any = block if isinstance(block, tuple) else block.T
+    rows = np.flatnonzero(np.isnan(columns[0])) if blank is None else blank
+    for column in columns:
+        if not len(rows):
+            break
+        rows = rows[np.isnan(column[rows])]
+    return rows
+
+
+@dataclass(frozen=True)
+class Diagonal:
+    """Arrays of shape (features,). A variance of 0 marks a feature that was constant in training."""
+
+    kind: ClassVar[str] = "diagonal"
+
+    mean: NDArray[np.float64]
+    variance: NDArray[np.float64]
+    penalty: float = CONSTANT_PENALTY
+
+    @cached_property
+    def _table(self) -> NDArray[np.float64]:
+        """The kernel's table, with one more column of no effect for the places that pad a block.
+
+        A missing cell takes z² = 1, its expected value. A constant feature has no density to add,
+        so it takes 0 when missing or unchanged. `moved` is −1 for a feature that varies.
+        """
+        varies = self.variance > 0
+        scale = 1 / np.sqrt(np.where(varies, self.variance, 1))
+        table = np.stack([self.mean, scale, varies, np.where(varies, -1, np.sqrt(2 * self.penalty))])
+        return np.column_stack([table, [0, 0, 0, -1]])
+
+    @cached_property
+    def _peak(self) -> float:
+        return float(-0.5 * (np.log(2 * np.pi) + np.log(self.variance[self.variance > 0])).sum())
+
+    def log_density(self, cells: Cells, rows: int, tile: int) -> NDArray[np.float64]:
+        """One score per row; NaN for a row with no cell present."""
+        parts = tiles(cells, rows, tile)
+        totals: list[Any] = [np.zeros(part.size) for part in parts]
+        blank = None
+        with float64():
+            for index, block in blocks(cells, len(self.mean)):
+                blank = _still_blank(blank, block)
+                table = np.ascontiguousarray(self._table[:, index])
+                constants = bool((table[3] >= 0).any())
+                # The last block was scored while this one was decoded; waiting keeps it to two in memory.
+                jax.block_until_ready(totals)
+                totals = [
+                    _add_squares(total, part.cut_block(block), table, constants=constants)
+                    for part, total in zip(parts, totals, strict=True)
+                ]
+            scores = np.empty(rows)
+            for (start, stop, _), total in zip(parts, totals, strict=True):
+                np.multiply(np.asarray(total)[: stop - start], -0.5, out=scores[start:stop])
+        scores += self._peak
+        scores[blank] = np.nan
+        return scores

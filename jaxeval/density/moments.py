@@ -1,0 +1,104 @@
+"""Per-feature counts, means and centred sums of squares, which merge across tasks."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from numpy.typing import NDArray
+
+from jaxeval.density.tiles import Block, Cells, Tile, blocks, float64, tiles
+
+#: Lets the CPU add in any order, and so in vector lanes: three times faster, with NaN and inf intact.
+_ANY_ORDER = {
+    "xla_cpu_enable_fast_math": True,
+    "xla_cpu_fast_math_honor_nans": True,
+    "xla_cpu_fast_math_honor_infs": True,
+}
+
+
+@dataclass(frozen=True)
+class Moments:
+    """Arrays of shape (features,). `squares` is Σ(x − mean)², exactly 0 for a constant feature."""
+
+    count: NDArray[np.int64]
+    mean: NDArray[np.float64]
+    squares: NDArray[np.float64]
+
+    @classmethod
+    def empty(cls, features: int) -> "Moments":
+        return cls(np.zeros(features, np.int64), np.zeros(features), np.zeros(features))
+
+    def merge(self, other: "Moments") -> "Moments":
+        count = self.count + other.count
+        share = other.count / np.maximum(count, 1)
+        with np.errstate(over="ignore", invalid="ignore"):  # The model refuses what overflows.
+            step = other.mean - self.mean
+            between = (step * self.count) * (step * share)
+            return Moments(count, self.mean + step * share, self.squares + other.squares + between)
+
+
+def _totals(terms: list[jax.Array]) -> tuple[jax.Array, ...]:
+    """Several sums over rows in one loop."""
+    return jax.lax.reduce(tuple(terms), (0.0,) * len(terms), lambda a, b: tuple(map(jnp.add, a, b)), (0,))
+
+
+@partial(jax.jit, static_argnames="holes", compiler_options=_ANY_ORDER)
+def _sums(block: Block, use: jax.Array, pivot: jax.Array, *, holes: bool) -> jax.Array:
+    """Σd and Σd² for d = x − pivot over the rows in use. With `holes`, over finite cells, then their count."""
+
+    def terms(x: jax.Array, use: jax.Array, pivot: jax.Array) -> list[jax.Array]:
+        use = use & jnp.isfinite(x) if holes else use
+        d = jnp.where(use, x.astype(jnp.float64) - pivot, 0.0)
+        return [d, d * d, use.astype(jnp.float64)] if holes else [d, d * d]
+
+    if not isinstance(block, tuple):
+        return jnp.stack(_totals(terms(jnp.asarray(block), use[:, None], pivot[None, :])))
+    each = [terms(jnp.asarray(x), use, pivot[j]) for j, x in enumerate(block)]
+    step = 1 if holes else 4  # As many columns a loop as the registers hold.
+    totals = [
+        total for j in range(0, len(each), step) for total in _totals([t for some in each[j : j + step] for t in some])
+    ]
+    return jnp.stack(totals).reshape(len(block), -1).T
+
+
+def _pivots(block: Block, used: NDArray[np.intp]) -> NDArray[np.float64]:
+    """A typical value from each column. Being one of its values, it leaves a constant column exactly 0."""
+    spread = used[np.arange(1, 10, 2) * len(used) // 10]
+    columns: Any = block if isinstance(block, tuple) else block.T
+    sample = np.array([column[spread] for column in block]).T if isinstance(block, tuple) else block[spread]
+    pivots = np.sort(sample, axis=0)[2].astype(np.float64)
+    for j in np.flatnonzero(~np.isfinite(pivots)):
+        values = columns[j][used]
+        finite = values[np.isfinite(values)]
+        pivots[j] = finite[len(finite) // 2] if len(finite) else 0.0
+    return pivots
+
+
+def _tiled_sums(
+    block: Block, masks: dict[Tile, NDArray[np.bool_]], pivot: NDArray[np.float64], holes: bool
+) -> NDArray[np.float64]:
+    with float64():
+        sums = [_sums(tile.cut_block(block), mask, pivot, holes=holes) for tile, mask in masks.items()]
+        return np.sum([np.asarray(some) for some in sums], axis=0)
+
+
+@np.errstate(over="ignore", invalid="ignore")
+def moments_of(cells: Cells, features: int, use: NDArray[np.bool_], tile: int) -> Moments:
+    """The moments of the rows where `use` is true (one at least), leaving out NaN and ±inf."""
+    used = np.flatnonzero(use)
+    masks = {tile: tile.cut(use) for tile in tiles(cells, len(use), tile) if use[tile.start : tile.stop].any()}
+    count, mean, squares = np.zeros((3, features + 1))
+    holes = False
+    for index, block in blocks(cells, features):
+        pivot = _pivots(block, used)
+        sums = _tiled_sums(block, masks, pivot, holes)
+        if not holes and not np.isfinite(sums).all():
+            sums = _tiled_sums(block, masks, pivot, holes=True)
+        count[index] = sums[2] if len(sums) == 3 else len(used)
+        holes = bool((count[index] < len(used)).any())  # Holes in one block foretell holes in the next.
+        shift = sums[0] / np.maximum(count[index], 1)
+        mean[index], squares[index] = pivot + shift, np.maximum(sums[1] - sums[0] * shift, 0)
+    return Moments(count[:-1].astype(np.int64), mean[:-1], squares[:-1])
