@@ -1,0 +1,1 @@
+"""Scores to sorted runs to ledgers, areas and threshold rules. Knows no model."""

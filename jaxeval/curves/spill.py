@@ -1,0 +1,61 @@
+"""Arrays set aside on disk."""
+
+import re
+import tempfile
+import weakref
+from collections.abc import Callable
+from typing import IO, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from jaxeval.errors import InputError
+
+Scores: TypeAlias = NDArray[np.float64]
+#: Gives an array back, from memory or from disk.
+Stored: TypeAlias = Callable[[], Scores]
+
+DEFAULT_MEMORY = "256MB"
+
+
+def budget_bytes(memory: int | str) -> int:
+    """A size such as `256MB`, `2GiB` or a number of bytes."""
+    size = re.fullmatch(r"(\d+(?:\.\d+)?) *(?:([kmgt])(i?))?b?", str(memory).strip().lower())
+    if size is None or not float(size[1]):
+        raise InputError(f"--memory is {memory!r}. Give a size such as 512MB or 2GB.")
+    return int(float(size[1]) * (1024 if size[3] else 1000) ** " kmgt".index(size[2] or " "))
+
+
+class Spill:
+    """Keeps arrays in memory up to `budget` bytes, and the rest in a temporary file.
+
+    The file has no name, so nobody else can open it and it goes with the process, however that ends.
+    """
+
+    def __init__(self, budget: int = 0) -> None:
+        self._room = budget
+        self._file: IO[bytes] | None = None
+        self.spilled = 0
+
+    def keep(self, values: Scores) -> Stored:
+        if values.nbytes <= self._room:
+            self._room -= values.nbytes
+            return lambda: values
+        if self._file is None:
+            self._file = tempfile.TemporaryFile(prefix="jaxeval-")  # noqa: SIM115
+            weakref.finalize(self, self._file.close)
+        offset, count = self.spilled, len(values)
+        try:
+            self._file.seek(offset)
+            self._file.write(values.data)
+            self._file.flush()
+        except OSError as error:
+            cause = f"Cannot spill scores to {tempfile.gettempdir()}: {error.strerror}. Set TMPDIR or raise --memory."
+            raise OSError(error.errno, cause) from error
+        self.spilled += values.nbytes
+        return lambda: self._map(offset, count)
+
+    def _map(self, offset: int, count: int) -> Scores:
+        """Mapped anew at each use, so that pages once read do not stay resident."""
+        assert self._file is not None
+        return np.asarray(np.memmap(self._file, np.float64, "r", offset, (count,)))
