@@ -1,0 +1,1 @@
+"""The jobs: the only place where archives, densities, curves and execution meet."""

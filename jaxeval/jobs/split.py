@@ -1,0 +1,83 @@
+"""Dealing an archive's windows into training, validation and test rows."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from itertools import permutations
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from jaxeval.archive.labels import FAULT, Codes
+from jaxeval.archive.tasks import Task
+from jaxeval.execution.runner import Runner
+from jaxeval.jobs.source import Source, count_classes
+
+TRAIN, VALIDATION, TEST = range(3)
+PARTS = ("train", "validation", "test")
+
+#: With fewer faults than this, halving them would leave too few to choose on or to measure with.
+LEAST_FAULTS = 10
+
+
+@dataclass(frozen=True)
+class Split:
+    #: The part of each of a task's rows.
+    deal: Callable[[Task, Codes], Codes]
+    #: The parts that get rows.
+    parts: tuple[int, ...]
+    #: How it was made, for the summary.
+    about: dict[str, Any]
+    notes: list[str] = field(default_factory=list)
+
+
+def whole(part: int) -> Split:
+    return Split(lambda task, codes: np.full(task.rows, part, np.int8), (part,), {"method": "given"})
+
+
+def _mix(values: NDArray[np.uint64]) -> NDArray[np.uint64]:
+    """The SplitMix64 output function, so that splits do not change with NumPy's generators."""
+    values = (values ^ (values >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    values = (values ^ (values >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return values ^ (values >> np.uint64(31))
+
+
+def _deal(hand: tuple[int, ...], first: int, count: int, total: int, key: NDArray[np.uint64]) -> Codes:
+    """The parts of ordinals `first` to `first + count` in a class of `total` windows.
+
+    Each round of `len(hand)` consecutive ordinals gets a seeded shuffle of `hand`, so shares are exact
+    and need no state. An unfinished last round gets the start of `hand`.
+    """
+    orders = np.array(list(permutations(hand)), np.int8)
+    rounds = np.arange(first // len(hand), -(-(first + count) // len(hand)), dtype=np.uint64)
+    picks = _mix(key + rounds * np.uint64(0x9E3779B97F4A7C15)) % np.uint64(len(orders))
+    picks[rounds == total // len(hand)] = 0
+    return orders[picks].ravel()[first % len(hand) :][:count]
+
+
+def random_split(source: Source, runner: Runner, seed: int, with_test: bool) -> Split:
+    """By the seed and each window's ordinal in its class. Faults never train."""
+    counts = list(runner.map(lambda task: count_classes(source.codes(task)), source.tasks, "Reading labels"))
+    firsts = np.cumsum([np.zeros(3, np.int64), *counts], axis=0)
+    totals, notes = firsts[-1].tolist(), []
+    normal: tuple[int, ...] = (TRAIN, VALIDATION, TRAIN, TEST, TRAIN)
+    faults: tuple[int, ...] = (VALIDATION, TEST)
+    if not with_test:
+        normal, faults = (TRAIN, VALIDATION, TRAIN, TRAIN), (VALIDATION,)
+    elif totals[FAULT] < LEAST_FAULTS:
+        normal, faults = (TRAIN, VALIDATION, TRAIN, VALIDATION, TRAIN), (VALIDATION,)
+        notes.append(
+            f"With under {LEAST_FAULTS} faults ({totals[FAULT]}), all went to validation and none is left to test."
+        )
+    keys = _mix(np.array([(3 * seed + code + 1) % 2**64 for code in range(3)], np.uint64))
+
+    def deal(task: Task, codes: Codes) -> Codes:
+        parts = np.empty(task.rows, np.int8)
+        for code, total in enumerate(totals):
+            first, count = int(firsts[task.index, code]), int(counts[task.index][code])
+            parts[codes == code] = _deal(
+                faults if code == FAULT else normal, first, count, total, keys[code : code + 1]
+            )
+        return parts
+
+    return Split(deal, tuple(sorted(set(normal))), {"method": "random", "seed": seed}, notes)

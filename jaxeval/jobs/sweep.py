@@ -1,0 +1,125 @@
+"""The `sweep` job: one pass over labelled windows gives the counts at every threshold."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from jaxeval.archive.archive import Archive
+from jaxeval.archive.labels import Labels, Positive, open_labelled
+from jaxeval.archive.outputs import PathLike, staged, to_json
+from jaxeval.archive.tasks import Task
+from jaxeval.archive.thresholds import Numbers, gather
+from jaxeval.curves.curve import Curve
+from jaxeval.curves.gaps import ROUNDING
+from jaxeval.curves.rules import parse_rule
+from jaxeval.curves.runs import Classes, Tally
+from jaxeval.curves.spill import DEFAULT_MEMORY, Scores, budget_bytes
+from jaxeval.errors import InputError
+from jaxeval.execution.runner import Runner
+from jaxeval.jobs.source import Source, by_class
+from jaxeval.jobs.sweep_result import CURVE_POINTS, SweepResult, curve_limit, write_curve
+
+if TYPE_CHECKING:
+    from jaxeval.jobs.model import Model
+
+SWEEP_FILES = {"curve": "curve.parquet", "summary": "summary.json"}
+
+Scorer = Callable[[Task], Scores]
+
+
+def _from_model(model: "Model | PathLike", archive: Archive, labels: Labels, runner: Runner) -> tuple[Source, Scorer]:
+    from jaxeval.jobs.model import as_model, bind, score_task  # Only this kind of sweep needs JAX.
+
+    fitted = as_model(model)
+    source = bind(fitted, archive, labels, runner)
+    return source, lambda task: score_task(fitted, source, task)
+
+
+def _from_column(name: str, sign: float, archive: Archive, labels: Labels, runner: Runner) -> tuple[Source, Scorer]:
+    if name == labels.name:
+        raise InputError(f"--score and --label both name column {name!r}. Name the detector's output with --score.")
+    archive.require_numeric(name, "Name a column of numbers with --score.")
+    archive.note_absent([name])
+
+    def read(task: Task) -> Scores:
+        scores = task.numbers(name).astype(np.float64, copy=False)
+        return scores if sign > 0 else -scores
+
+    return Source(archive, [name], labels, runner), read
+
+
+def _score_column(archive: Archive, model: object, score: str | None) -> str | None:
+    if model is not None and score is not None:
+        raise InputError("--model and --score each give scores. Give one of them.")
+    if model is None and score is None and not archive.is_scores:
+        raise InputError(f"Nothing scores {archive.name}. Give --model MODEL, or --score COL --anomalous high|low.")
+    return None if model is not None else archive.column("score" if score is None else score, "--score")
+
+
+def _sign(anomalous: str | None, ours: bool, epsilon: Numbers) -> float:
+    """+1 where low scores are anomalous, as log-densities are, and −1 where high ones are."""
+    if anomalous is None and not ours:
+        raise InputError("Say which end of --score is anomalous: --anomalous high or --anomalous low.")
+    end = "low" if anomalous is None else str(anomalous).strip().lower()
+    if end not in ("high", "low"):
+        raise InputError(f"--anomalous is {anomalous!r}. Give high or low.")
+    if end == "high" and ours:
+        raise InputError("A model's scores are log-densities, so low is anomalous. Leave out --anomalous high.")
+    if end == "high" and epsilon is not None:
+        raise InputError("--epsilon is for log-densities, where low is anomalous. Use --threshold.")
+    return 1.0 if end == "low" else -1.0
+
+
+def sweep(
+    data: Any,
+    *,
+    label: Any,
+    model: "Model | PathLike | None" = None,
+    score: str | None = None,
+    anomalous: str | None = None,
+    positive: Positive = None,
+    choose: str = "f1",
+    threshold: Numbers = None,
+    epsilon: Numbers = None,
+    thresholds: PathLike | Numbers = None,
+    out: PathLike | None = None,
+    curve_points: int | str = CURVE_POINTS,
+    memory: int | str = DEFAULT_MEMORY,
+    threads: int | None = None,
+    progress: bool | None = None,
+) -> SweepResult:
+    """Sweeps every threshold of a model's scores, of the column `score`, or of a file that `score` wrote."""
+    rule, budget, given = parse_rule(choose), budget_bytes(memory), gather(threshold, epsilon, thresholds)
+    curve_limit(curve_points)
+    archive, labels = open_labelled(data, label, positive)
+    column = _score_column(archive, model, score)
+    ours = column is None or (archive.is_scores and column in ("score", "log_density"))
+    sign = _sign(anomalous, ours, epsilon)
+
+    with staged(out, SWEEP_FILES, archive.files) as files, Runner(threads, progress) as runner:
+        if column is not None:
+            source, scorer = _from_column(column, sign, archive, labels, runner)
+        elif model is not None:
+            source, scorer = _from_model(model, archive, labels, runner)
+
+        def work(task: Task) -> Classes:
+            codes = source.codes(task)  # First, so that bad labels stop the job at once.
+            return by_class(scorer(task), codes)
+
+        tally = Tally(budget)
+        for classes in runner.map(work, source.tasks, "Sweeping"):
+            tally.add(classes, runner.sort)
+        tally.seal(runner.sort)
+        source.check_positive(tally.faults.count + tally.unscored_faults)
+        curve = Curve(tally, sign, ROUNDING if ours else 0.0)
+        result = SweepResult.of(curve, curve.examine(rule), rule.text, points=curve.ledgers(given), notes=archive.notes)
+        if files:
+            write_curve(files["curve"], result, curve_points)
+            files["summary"].write_text(to_json(result.to_dict()))
+    return result
+
+
+def sweep_scores(scores: Any, labels: Any, *, anomalous: str, **options: Any) -> SweepResult:
+    """Sweeps any detector's scores. `anomalous` is "high" or "low"; the other options are those of `sweep`."""
+    return sweep({"scores": scores, "labels": labels}, label="labels", score="scores", anomalous=anomalous, **options)
