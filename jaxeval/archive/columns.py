@@ -8,11 +8,13 @@ from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import NDArray
 
 Column: TypeAlias = "NDArray[Any] | pa.ChunkedArray"
 Floats: TypeAlias = NDArray[np.floating[Any]]
 
+#: The Arrow types, by id, whose buffers NumPy can read.
+_DTYPES = {pa.from_numpy_dtype(dtype).id: dtype for dtype in map(np.dtype, "?bBhHiIqQefd")}
 _MICROSECONDS = {"s": 1e6, "ms": 1e3, "us": 1.0, "ns": 1e-3}
 
 
@@ -26,15 +28,11 @@ def plain_type(kind: pa.DataType) -> pa.DataType:
 
 
 def is_numeric(kind: pa.DataType) -> bool:
-    return _is_primitive(kind) or pa.types.is_decimal(kind) or pa.types.is_boolean(kind)
+    return kind.id in _DTYPES or pa.types.is_decimal(kind)
 
 
 def is_text(kind: pa.DataType) -> bool:
     return pa.types.is_string(kind) or pa.types.is_large_string(kind)
-
-
-def _is_primitive(kind: pa.DataType) -> bool:
-    return pa.types.is_floating(kind) or pa.types.is_integer(kind)
 
 
 def _bits(buffer: pa.Buffer, offset: int, count: int) -> NDArray[np.bool_]:
@@ -44,24 +42,17 @@ def _bits(buffer: pa.Buffer, offset: int, count: int) -> NDArray[np.bool_]:
 
 def _values(chunk: pa.Array) -> tuple[NDArray[Any], NDArray[np.bool_] | None]:
     """A non-empty numeric chunk's values, and which of them are present (None: all)."""
-    if not (_is_primitive(chunk.type) or pa.types.is_boolean(chunk.type)):
-        chunk = chunk.cast(plain_type(chunk.type)).cast(pa.float64(), safe=False)
-    kind, (validity, data) = chunk.type, chunk.buffers()
-    present = _bits(validity, chunk.offset, len(chunk)) if chunk.null_count else None
-    if pa.types.is_boolean(kind):
-        return _bits(data, chunk.offset, len(chunk)), present
-    letter = "f" if pa.types.is_floating(kind) else "i" if pa.types.is_signed_integer(kind) else "u"
-    size = kind.byte_width
-    return np.frombuffer(data, f"{letter}{size}", len(chunk), chunk.offset * size), present
-
-
-def float_type(dtypes: Sequence[DTypeLike]) -> np.dtype[Any]:
-    """float32 where it holds every value of these types exactly, else float64."""
-    return np.dtype(np.float32 if all(np.can_cast(dtype, np.float32) for dtype in dtypes) else np.float64)
+    if (dtype := _DTYPES.get(chunk.type.id)) is None:
+        return _values(chunk.cast(plain_type(chunk.type)).cast(pa.float64(), safe=False))
+    (validity, data), offset, count = chunk.buffers(), chunk.offset, len(chunk)
+    present = _bits(validity, offset, count) if chunk.null_count else None
+    if dtype.kind == "b":
+        return _bits(data, offset, count), present
+    return np.frombuffer(data, dtype, count, offset * dtype.itemsize), present
 
 
 def numbers(columns: Sequence[Column], *, floats: bool = True) -> NDArray[Any]:
-    """Numeric columns end to end as one float32 or float64 array, with NaN for null.
+    """Numeric columns end to end as one array with NaN for null: float32 where that is exact, else float64.
 
     With `floats=False`, a single chunk without nulls keeps its own type.
     """
@@ -71,9 +62,9 @@ def numbers(columns: Sequence[Column], *, floats: bool = True) -> NDArray[Any]:
             chunks.append((column, None))
         else:
             chunks += [_values(chunk) for chunk in column.chunks if len(chunk)]
-    dtype = float_type([values.dtype for values, _ in chunks])
-    if len(chunks) == 1 and chunks[0][1] is None and (chunks[0][0].dtype == dtype or not floats):
+    if len(chunks) == 1 and chunks[0][1] is None and (chunks[0][0].dtype.char in "fd" or not floats):
         return chunks[0][0]
+    dtype = np.result_type(np.float32, *{values.dtype for values, _ in chunks})
     # Arrow's pool reuses memory and aligns it to 64 bytes, which lets JAX share it.
     joined = np.frombuffer(pa.allocate_buffer(sum(len(values) for values, _ in chunks) * dtype.itemsize), dtype)
     start = 0

@@ -8,7 +8,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from jaxeval.archive.columns import Column, plain_type
-from jaxeval.archive.part import Layout
+from jaxeval.archive.part import Layout, require_distinct
 from jaxeval.errors import InputError
 
 GROUP_ROWS = 1 << 17
@@ -26,12 +26,17 @@ def _array(values: Any) -> NDArray[Any]:
     return array.astype(array.dtype.newbyteorder("="), copy=False)
 
 
+def _numpy_backed(dtype: object) -> bool:
+    """Such a pandas column is used as it is; making Arrow of it would cost more than scoring it."""
+    return isinstance(dtype, np.dtype) and dtype.kind in "biuf"
+
+
 def as_column(values: Any, what: str) -> Column:
     """One value per window, from a list, an array or a Series."""
     try:
         if isinstance(values, pa.Array):
             return pa.chunked_array([values])
-        if hasattr(values, "__arrow_c_stream__"):
+        if hasattr(values, "__arrow_c_stream__") and not _numpy_backed(getattr(values, "dtype", None)):
             return pa.chunked_array(values)
         array = _array(values)
         if array.ndim != 1:
@@ -55,6 +60,8 @@ class MemoryPart:
         if isinstance(data, Mapping):
             for name, values in data.items():
                 self.add(str(name), values)
+        elif hasattr(data, "iloc") and data.ndim == 2:
+            self._from_pandas(data)
         elif hasattr(data, "__arrow_c_stream__"):
             self._from_table(data)
         else:
@@ -70,6 +77,17 @@ class MemoryPart:
         self.layout = Layout.of(table.schema, self.name)
         self.columns = dict(zip(table.column_names, table.columns, strict=True))
         self.rows = table.num_rows
+
+    def _from_pandas(self, frame: Any) -> None:
+        names = [str(name) for name in frame.columns]
+        require_distinct(names, self.name)
+        for name, (_, values) in zip(names, frame.items(), strict=True):
+            self.add(name, values)
+        if type(frame.index).__name__ != "RangeIndex":
+            for level, name in enumerate(frame.index.names):
+                name = f"__index_level_{level}__" if name is None or str(name) in self.columns else str(name)
+                self.add(name, frame.index.get_level_values(level).to_series())
+                self.layout.identifiers[name] = "pandas index"
 
     def _from_matrix(self, data: Any) -> None:
         try:

@@ -18,7 +18,7 @@ _FOOTER_BYTES = 8 << 20
 #: Cells decoded by one call. Long columns decode fastest one at a time, reusing the same scratch memory.
 _READ_CELLS = 500_000
 #: Cells decoded before the file is mapped afresh, because mapped pages stay resident until then.
-_MAP_CELLS = 16_000_000
+_MAP_CELLS = 24_000_000
 
 
 @contextmanager

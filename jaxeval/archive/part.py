@@ -11,6 +11,11 @@ from jaxeval.archive.columns import Column, plain_type
 from jaxeval.errors import InputError, listing
 
 
+def require_distinct(names: Sequence[str], place: str) -> None:
+    if twice := [name for name, count in Counter(names).items() if count > 1]:
+        raise InputError(f"{place} has more than one column named {listing(twice)}. Rename or drop one.")
+
+
 @dataclass(eq=False)
 class Layout:
     """The columns of a part. Files with the same schema share one."""
@@ -21,8 +26,7 @@ class Layout:
 
     @classmethod
     def of(cls, schema: pa.Schema, place: str) -> "Layout":
-        if twice := [name for name, count in Counter(schema.names).items() if count > 1]:
-            raise InputError(f"{place} has more than one column named {listing(twice)}. Rename or drop one.")
+        require_distinct(schema.names, place)
         index = (schema.pandas_metadata or {}).get("index_columns", [])
         return cls(
             {name: plain_type(kind) for name, kind in zip(schema.names, schema.types, strict=True)},

@@ -73,8 +73,10 @@ def run(
     memory: o.Memory = "256MB",
     threads: o.Threads = None,
     json: o.Json = False,
+    no_report: Annotated[bool, Option("--no-report", hidden=True)] = False,
 ) -> None:
     """Split, fit, choose a threshold and test it."""
+    del no_report  # No run writes an HTML report, so this is always met.
     _call("run", dict(locals()))
 
 

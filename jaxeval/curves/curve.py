@@ -9,7 +9,7 @@ import numpy as np
 
 from jaxeval.curves import gaps
 from jaxeval.curves.ledger import Ledger, healthy_weight
-from jaxeval.curves.rules import Rule, Totals
+from jaxeval.curves.rules import Choice, Rule, Totals
 from jaxeval.curves.runs import Tally
 from jaxeval.curves.segments import Counts, Points, Segment, distinct, segments, union
 from jaxeval.curves.spill import Scores
@@ -64,42 +64,33 @@ class Curve:
     def examine(self, rule: Rule | None, base_rate: float | None = None) -> Findings:
         """Both areas and the rule's threshold at `base_rate`, in one walk.
 
-        Only a fault's score adds area or raises recall, so the other points are never built.
+        Only a fault's score adds area or raises recall, so the other points are seldom built.
         """
         faults, healthy = self.tally.faults.count, self.tally.healthy.count
         totals = Totals(faults, healthy, healthy_weight(faults, healthy, base_rate) or 1.0)
         obstacle = rule.obstacle(totals) if rule else None
-        rule = None if obstacle else rule
+        choice = Choice(rule, totals, self.rounding) if rule and not obstacle else None
+        if choice:
+            choice.offer(self._no_alerts())
         ranked_right, precisions = [], []
-        best: tuple[float, float | None] = (-np.inf, None)
-        if rule:
-            best = self._better(best, rule, totals, gaps.usable(self._no_alerts(), self.rounding))
         for segment in self._segments():
-            points = segment.points(distinct(segment.faults.values))
+            points = segment.points(distinct(np.append(segment.first, segment.faults.values)))
             hits = np.diff(points.tp, prepend=segment.faults.before)
-            ranked_right.append((hits * (healthy - (segment.healthy.count(points.last, "left") + points.fp) / 2)).sum())
+            under = segment.healthy.below(points.last, points.fp)
+            ranked_right.append((hits * (healthy - (under + points.fp) / 2)).sum())
             precisions.append((hits * (points.tp / (points.tp + points.fp))).sum())
-            if rule and faults:
-                best = self._better(best, rule, totals, gaps.corners(segment, points, self.rounding))
-            elif rule:
-                best = self._better(best, rule, totals, gaps.usable(segment.all_points(), self.rounding))
-        if rule and best[1] is None:
+            # Without faults, or where the best of these is in too narrow a gap, any point might win.
+            if choice and not (faults and choice.offer(points)):
+                choice.settle(segment.all_points())
+        best = choice.best if choice else None
+        if choice and best is None:
             obstacle = "no finite threshold meets the rule, because of infinite scores"
         return Findings(
             math.fsum(ranked_right) / (faults * healthy) if faults and healthy else None,
             math.fsum(precisions) / faults if faults else None,
-            best[1],
+            None if best is None else float(self._thresholds(best)[0]),
             obstacle,
         )
-
-    def _better(
-        self, best: tuple[float, float | None], rule: Rule, totals: Totals, points: Points
-    ) -> tuple[float, float | None]:
-        """The best merit and threshold so far. Points come in order of alerts, so the first of equals stays."""
-        merit = rule.merit(points, totals)
-        if not len(merit) or merit.max() <= best[0]:
-            return best
-        return float(merit.max()), float(self._thresholds(points.select(merit.argmax(0, keepdims=True)))[0])
 
     def points(self, most: int | None, include: float | None = None) -> Iterator[tuple[Scores, Counts, Counts]]:
         """Thresholds, tp and fp from no alerts to all: every point, or `most` at most with that of `include`."""

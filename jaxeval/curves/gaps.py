@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from jaxeval.curves.segments import Points, Segment, union
+from jaxeval.curves.segments import Points
 from jaxeval.curves.spill import Scores
 
 #: A model's scores may differ by this much between devices, relative to max(|score|, 1).
@@ -28,29 +28,8 @@ def thresholds(points: Points) -> Scores:
 
 
 @np.errstate(over="ignore", invalid="ignore")
-def _narrow(low: Scores, high: Scores, rounding: float) -> NDArray[np.bool_]:
-    width = high - low
-    return (low == high) | (np.isfinite(width) & (width <= rounding * np.maximum(np.maximum(-low, high), 1)))
-
-
-def usable(points: Points, rounding: float) -> Points:
-    """The points that a chosen threshold can give: it is finite, and in a gap wider than rounding."""
-    finite = ~((points.last >= _LARGEST) | (points.following == -np.inf))
-    return points.select(finite & ~_narrow(points.last, points.following, rounding) if rounding else finite)
-
-
-def corners(segment: Segment, at_faults: Points, rounding: float) -> Points:
-    """The usable points that have the fewest false alerts for their hits, and perhaps a few more.
-
-    These are the points just after each fault. Where that gap is too narrow, the next wide one follows
-    either another fault or the next healthy score that is far from its healthy successor.
-    """
-    found = usable(at_faults, rounding)
-    if not rounding:
-        return found
-    healthy = segment.healthy.values
-    wide = np.append(healthy[:-1][~_narrow(healthy[:-1], healthy[1:], rounding)], healthy[-1:])
-    # The first one too: the narrow gaps may have begun in an earlier segment.
-    narrow = at_faults.last[_narrow(at_faults.last, at_faults.following, rounding)]
-    index = np.append(0, wide.searchsorted(narrow))
-    return usable(segment.points(union(found.last, wide[index[index < len(wide)]])), rounding)
+def usable(points: Points, rounding: float) -> NDArray[np.bool_]:
+    """Which points a chosen threshold can give: it must be finite, and in a gap wider than rounding."""
+    low, high = points.last, points.following
+    narrow = np.isfinite(high - low) & (high - low <= rounding * np.maximum(np.maximum(-low, high), 1))
+    return ~((low >= _LARGEST) | (high == -np.inf) | narrow)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from jaxeval.curves.gaps import usable
 from jaxeval.curves.ledger import NO_FAULTS, NO_HEALTHY, fractions
 from jaxeval.curves.segments import Points
 from jaxeval.curves.spill import Scores
@@ -22,10 +23,35 @@ class Totals(NamedTuple):
 @dataclass(frozen=True)
 class Rule:
     text: str
-    #: −inf for a point that the rule forbids.
+    #: −inf for a point that the rule forbids. Where there are faults, more false alerts alone never raise it.
     merit: Callable[[Points, Totals], Scores]
     #: Why the rule can choose nothing, if so.
     obstacle: Callable[[Totals], str | None]
+
+
+class Choice:
+    """The best usable point so far."""
+
+    def __init__(self, rule: Rule, totals: Totals, rounding: float) -> None:
+        self._rule, self._totals, self._rounding = rule, totals, rounding
+        self._merit = -np.inf
+        self.best: Points | None = None
+
+    def offer(self, points: Points) -> bool:
+        """Takes points in score order. False if the best of them would have won but is not usable."""
+        merit = self._rule.merit(points, self._totals)
+        top = merit.argmax(0, keepdims=True)
+        if merit[top] <= self._merit:
+            return True
+        if usable(points.select(top), self._rounding).all():
+            self._merit, self.best = float(merit.max()), points.select(top)
+            return True
+        return False
+
+    def settle(self, points: Points) -> None:
+        """Takes the best of the points that are usable."""
+        if (which := usable(points, self._rounding)).any():
+            self.offer(points.select(which))
 
 
 def _f1() -> Rule:

@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 
 from jaxeval.curves.spill import Scores, Spill, Stored
 
-Sort = Callable[[Scores], None]
+#: Joins pieces into one sorted array.
+Sort = Callable[[list[Scores]], Scores]
 
 
 @dataclass(frozen=True)
@@ -25,11 +26,11 @@ class Classes:
     @classmethod
     def of(cls, scores: Scores, fault: NDArray[np.bool_], unverified: NDArray[np.bool_]) -> "Classes":
         unscored = np.isnan(scores)
-        missed = int(np.count_nonzero(unscored & fault))
-        healthy = scores[~(fault | unverified | unscored)]
-        return cls(
-            healthy, scores[fault & ~unscored], scores[unverified & ~unscored], int(np.count_nonzero(unscored)), missed
-        )
+        rare = fault | unverified | unscored
+        rows = np.flatnonzero(rare)  # One full scan serves all the rare classes.
+        some, fault, unverified, unscored = scores[rows], fault[rows], unverified[rows], unscored[rows]
+        counts = int(np.count_nonzero(unscored)), int(np.count_nonzero(unscored & fault))
+        return cls(scores[~rare], some[fault & ~unscored], some[unverified & ~unscored], *counts)
 
 
 class Runs:
@@ -48,9 +49,7 @@ class Runs:
     def seal(self, sort: Sort, spill: Spill | None) -> None:
         """Sorts what was added since the last seal into one run, on disk if there is a `spill`."""
         if self._unsorted:
-            run = np.concatenate(self._unsorted)
-            self._unsorted = []
-            sort(run)
+            run, self._unsorted = sort(self._unsorted), []
             self.runs.append(spill.keep(run) if spill else lambda: run)
 
     def ranks(self, values: Scores, side: Literal["left", "right"] = "left") -> list[NDArray[np.intp]]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -37,8 +37,13 @@ class Side:
     before: int
     repeat: int = 1
 
-    def count(self, scores: Scores, side: Literal["left", "right"]) -> Counts:
-        return self.before + self.values.searchsorted(scores, side) * self.repeat
+    def below(self, scores: Scores, upto: Counts) -> Counts:
+        """How many windows score under each of `scores`. That differs from `upto` only at a tie."""
+        counts = upto.copy()
+        if len(self.values):
+            tied = self.values[(upto - self.before) // self.repeat - 1] == scores
+            counts[tied] = self.before + self.values.searchsorted(scores[tied]) * self.repeat
+        return counts
 
     def upto(self, scores: Scores) -> tuple[Counts, Scores]:
         """How many windows score at most each of `scores`, and the next value here above it, or NaN."""
@@ -51,7 +56,7 @@ class Side:
     def at_ranks(self, ranks: Counts) -> Scores:
         """The scores of those sorted ranks (from 0) that fall in this segment."""
         first, stop = ranks.searchsorted([self.before, self.before + len(self.values) * self.repeat])
-        return self.values[(ranks[first:stop] - self.before) // max(self.repeat, 1)]
+        return self.values[(ranks[first:stop] - self.before) // self.repeat]
 
 
 def distinct(values: Scores) -> Scores:
@@ -104,7 +109,7 @@ def _sides(runs: Runs, pivots: Scores) -> Iterator[Side]:
         before += len(values)
         if step < len(pivots):
             ties = sum(int(high[step] - low[step]) for low, high in zip(under, upto, strict=True))
-            yield Side(pivots[step : step + bool(ties)], before, ties)
+            yield Side(pivots[step : step + bool(ties)], before, max(ties, 1))
             before += ties
 
 

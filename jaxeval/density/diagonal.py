@@ -9,13 +9,13 @@ import jax.numpy as jnp
 import numpy as np
 from numpy.typing import NDArray
 
-from jaxeval.density.tiles import Block, Cells, blocks, float64, tiles
+from jaxeval.density.tiles import ONE_THREAD, Block, Cells, blocks, float64, tiles
 
-#: Nats lost when a feature that was constant in training moves. Chosen with bench/penalty.py.
-CONSTANT_PENALTY = 50.0
+#: Nats lost when a feature that was constant in training moves. Average precision levels off here (bench/penalty.py).
+CONSTANT_PENALTY = 1000.0
 
 
-@partial(jax.jit, static_argnames="constants", donate_argnames="total")
+@partial(jax.jit, static_argnames="constants", donate_argnames="total", compiler_options=ONE_THREAD)
 def _add_squares(total: jax.Array, block: Block, table: jax.Array, *, constants: bool) -> jax.Array:
     """total + Σ z² over a block. `table` has a column per feature: μ, 1/σ, z if missing, z if moved."""
 
@@ -25,11 +25,18 @@ def _add_squares(total: jax.Array, block: Block, table: jax.Array, *, constants:
             z = jnp.where((moved >= 0) & (z != 0) & jnp.isfinite(z), moved, z)
         return jnp.where(jnp.isnan(z), missing, z)
 
-    if not isinstance(block, tuple):
-        return total + jnp.square(z(jnp.asarray(block), *table[:, None, :])).sum(axis=1)
-    for j, x in enumerate(block):
-        total = total + jnp.square(z(jnp.asarray(x), *(table[row, j] for row in range(4))))
-    return total
+    if isinstance(block, tuple):
+        for j, x in enumerate(block):
+            total = total + jnp.square(z(jnp.asarray(x), *(table[row, j] for row in range(4))))
+        return total
+    # The CPU adds arrays in vector lanes but sums along an axis one cell at a time, three times slower.
+    # So the matrix is folded into one narrow strip first, and that is summed by a product with ones.
+    width = max(block.shape[1] // 8, 1)
+    folded: dict[int, jax.Array] = {}
+    for first in range(0, block.shape[1], width):
+        strip = jnp.square(z(jnp.asarray(block)[:, first : first + width], *table[:, None, first : first + width]))
+        folded[strip.shape[1]] = folded.get(strip.shape[1], 0) + strip
+    return sum((strip @ jnp.ones(size) for size, strip in folded.items()), total)
 
 
 def _still_blank(blank: NDArray[np.intp] | None, block: Block) -> NDArray[np.intp]:

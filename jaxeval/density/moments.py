@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from numpy.typing import NDArray
 
-from jaxeval.density.tiles import Block, Cells, Tile, blocks, float64, tiles
+from jaxeval.density.tiles import FOLDED_ROWS, ONE_THREAD, Block, Cells, Tile, blocks, float64, tiles
 
 #: Lets the CPU add in any order, and so in vector lanes: three times faster, with NaN and inf intact.
 _ANY_ORDER = {
@@ -40,12 +40,12 @@ class Moments:
             return Moments(count, self.mean + step * share, self.squares + other.squares + between)
 
 
-def _totals(terms: list[jax.Array]) -> tuple[jax.Array, ...]:
-    """Several sums over rows in one loop."""
-    return jax.lax.reduce(tuple(terms), (0.0,) * len(terms), lambda a, b: tuple(map(jnp.add, a, b)), (0,))
+def _totals(terms: list[jax.Array], axis: int = 0) -> tuple[jax.Array, ...]:
+    """Several sums in one loop."""
+    return jax.lax.reduce(tuple(terms), (0.0,) * len(terms), lambda a, b: tuple(map(jnp.add, a, b)), (axis,))
 
 
-@partial(jax.jit, static_argnames="holes", compiler_options=_ANY_ORDER)
+@partial(jax.jit, static_argnames="holes", compiler_options=ONE_THREAD | _ANY_ORDER)
 def _sums(block: Block, use: jax.Array, pivot: jax.Array, *, holes: bool) -> jax.Array:
     """Σd and Σd² for d = x − pivot over the rows in use. With `holes`, over finite cells, then their count."""
 
@@ -55,7 +55,10 @@ def _sums(block: Block, use: jax.Array, pivot: jax.Array, *, holes: bool) -> jax
         return [d, d * d, use.astype(jnp.float64)] if holes else [d, d * d]
 
     if not isinstance(block, tuple):
-        return jnp.stack(_totals(terms(jnp.asarray(block), use[:, None], pivot[None, :])))
+        # A few rows at a time first, which the CPU does in vector lanes across the features.
+        rows = jnp.reshape(block, (-1, FOLDED_ROWS, block.shape[1]))
+        folded = _totals(terms(rows, use.reshape(-1, FOLDED_ROWS, 1), pivot[None, None, :]), axis=1)
+        return jnp.stack([some.sum(axis=0) for some in folded])
     each = [terms(jnp.asarray(x), use, pivot[j]) for j, x in enumerate(block)]
     step = 1 if holes else 4  # As many columns a loop as the registers hold.
     totals = [

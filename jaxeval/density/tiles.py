@@ -17,6 +17,12 @@ from numpy.typing import NDArray
 Cells: TypeAlias = NDArray[Any] | Iterator[NDArray[Any]]
 Block: TypeAlias = NDArray[Any] | tuple[NDArray[Any], ...]
 
+#: Tasks already keep every core busy, so a CPU kernel does not split its loop among them again.
+ONE_THREAD: dict[str, Any] = {"xla_disable_hlo_passes": "cpu-parallel-task-assigner"}
+
+#: A matrix tile's length is a multiple of this.
+FOLDED_ROWS = 16
+
 _BLOCK_COLUMNS = 8
 _TILE_ROWS = 1 << 17
 _LEAST_TILE_ROWS = 1 << 12
@@ -61,13 +67,13 @@ class Tile(NamedTuple):
 
 
 def _power_of_two(least: int) -> int:
-    return 1 << (max(least, 1) - 1).bit_length()
+    return 1 << (least - 1).bit_length()
 
 
 def tiles(cells: Cells, rows: int, tile: int) -> list[Tile]:
     """Tiles over a task's rows: whole ones uncopied, then the rest padded to a power of two."""
     if isinstance(cells, np.ndarray):
-        tile = _power_of_two(_MATRIX_TILE_CELLS // cells.shape[1])
+        tile = _power_of_two(max(_MATRIX_TILE_CELLS // cells.shape[1], FOLDED_ROWS))
     elif rows != tile:
         tile = _TILE_ROWS
     spans = [(start, min(start + tile, rows)) for start in range(0, rows, tile)]

@@ -23,6 +23,7 @@ class HasRows(Protocol):
 
 Task = TypeVar("Task", bound=HasRows)
 State = TypeVar("State")
+Values = NDArray[np.float64]
 
 
 def _cores() -> int:
@@ -65,13 +66,31 @@ class Runner:
             yield ahead.popleft().result()
         self._bars.close()
 
-    def sort(self, values: NDArray[np.float64]) -> None:
-        """Sorts in place: halves around medians until each thread has a part, then sorts the parts."""
-        parts = [values]
-        while len(parts) < self.threads and len(parts[0]) > _LEAST_SORTED_APART:
-            list(self._pool.map(lambda part: part.partition(len(part) // 2), parts))
-            parts = [half for part in parts for half in np.split(part, [len(part) // 2])]
-        if len(parts) == 1:
-            values.sort()
-        else:
-            list(self._pool.map(np.ndarray.sort, parts))
+    def sort(self, pieces: list[Values]) -> Values:
+        """The pieces as one sorted array; they are reordered on the way.
+
+        They are halved by value until each thread has a range of its own to gather and sort.
+        """
+        run = np.empty(sum(map(len, pieces)))
+        ranges = [pieces]
+        while len(ranges) < self.threads and len(run) > len(ranges) * _LEAST_SORTED_APART:
+            ranges = [half for some in ranges for half in self._halve(some)]
+        ends = np.cumsum([sum(map(len, some)) for some in ranges])
+        list((self._pool.map if len(ranges) > 1 else map)(_sort_into, ranges, np.split(run, ends[:-1])))
+        return run
+
+    def _halve(self, pieces: list[Values]) -> tuple[list[Values], list[Values]]:
+        sample = np.sort(np.concatenate([piece[::1009] for piece in pieces]))
+        pivot = sample[len(sample) // 2] if len(sample) else 0.0
+
+        def part(piece: Values) -> list[Values]:
+            if 0 < (under := np.count_nonzero(piece < pivot)) < len(piece):
+                piece.partition(under)
+            return np.split(piece, [under])
+
+        halves = list(self._pool.map(part, pieces))
+        return [low for low, _ in halves], [high for _, high in halves]
+
+
+def _sort_into(pieces: list[Values], out: Values) -> None:
+    np.concatenate(pieces, out=out).sort()

@@ -22,7 +22,8 @@ from jaxeval.jobs.source import Source, count_classes, name_counts
 
 
 def check_kind(kind: str) -> None:
-    if kind != Diagonal.kind:
+    """`auto` has one kind to pick from."""
+    if kind.strip().lower() not in (Diagonal.kind, "auto"):
         raise InputError(f"--kind {kind!r} is not a model kind. Use {Diagonal.kind}.")
 
 
