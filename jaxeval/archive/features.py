@@ -1,7 +1,7 @@
 """Which columns are features."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
 
 import pyarrow as pa
@@ -45,22 +45,19 @@ def why_no_feature(archive: Archive, name: str) -> str | None:
 
 
 def choose_features(
-    archive: Archive, features: Names, exclude: Names, roles: dict[str, str]
+    archive: Archive, features: Names, exclude: Names, *, label: str | None, time: str | None
 ) -> tuple[list[str], dict[str, str]]:
-    """The features, and every other column with the reason. `roles` holds the label and the time."""
+    """The features, and every other column with the reason."""
+    roles = {name: role for name, role in ((time, "time"), (label, "label")) if name is not None}
     wanted = dict.fromkeys(archive.types, False) if features is None else match(archive, features, "--features")
-    excluded = match(archive, exclude, "--exclude")
-    reasons = {name: "not in --features" for name in archive.types if name not in wanted} | roles
+    reasons = {name: "not in --features" for name in archive.types if name not in wanted}
+    reasons |= dict.fromkeys(match(archive, exclude, "--exclude"), "excluded") | roles
     for name, named in wanted.items():
         if named and name in roles:
-            raise InputError(
-                f"Column {name!r} is the {roles[name]} and cannot be a feature. Take it out of --features."
-            )
-        if reason := roles.get(name) or (
-            "excluded" if name in excluded else None if named else why_no_feature(archive, name)
-        ):
-            reasons[name] = reason
-        else:
+            raise InputError(f"Column {name!r} is the {roles[name]}, so it is no feature. Take it out of --features.")
+        if not named and (reason := why_no_feature(archive, name)):
+            reasons.setdefault(name, reason)
+        if name not in reasons:
             archive.require_numeric(name, "Store it as numbers, or leave it out with --exclude.")
     chosen = [name for name in wanted if name not in reasons]
     if not chosen:
@@ -70,17 +67,25 @@ def choose_features(
     return chosen, {name: reasons[name] for name in archive.types if name in reasons}
 
 
-def find_features(archive: Archive, features: Sequence[str]) -> list[str]:
-    """A model's features in the archive's spelling. A bare array of the model's width is taken in order."""
-    found = [archive.find(name) for name in features]
+def _array_features(width: int, features: Sequence[str], left_out: Iterable[str]) -> list[str]:
+    """A bare array has no names to check, so it must have the training array's columns or just the features."""
+    names = [f"x{index}" for index in range(width)]
+    if set(features) <= set(names) <= {*features, *left_out}:
+        return list(features)
+    if width != len(features):
+        raise InputError(
+            f"The array has {width} columns and the model {len(features)} features. "
+            f"Give {listing(features)} in that order."
+        )
+    return names
+
+
+def find_features(archive: Archive, features: Sequence[str], left_out: Iterable[str]) -> list[str]:
+    """A model's features in the archive's spelling. `left_out` are the other columns that it was trained beside."""
     part = archive.parts[0]
-    if isinstance(part, MemoryPart) and part.matrix is not None and None in found:
-        if (width := part.matrix.shape[1]) != len(features):
-            raise InputError(
-                f"The array has {width} columns and the model {len(features)} features. "
-                f"Give {listing(features)} in that order."
-            )
-        return list(archive.types)[:width]
+    if isinstance(part, MemoryPart) and part.matrix is not None:
+        return _array_features(part.matrix.shape[1], features, left_out)
+    found = [archive.find(name) for name in features]
     folded = len(set(found)) < len(found)
     absent = [name for name, own in zip(features, found, strict=True) if own is None or (folded and own != name)]
     if absent:

@@ -92,7 +92,7 @@ def write_parquet(path: Path, role: str, schema: pa.Schema, tables: Iterable[pa.
     """Streams tables into one file, joining small ones into row groups of a useful size."""
     options.setdefault("use_dictionary", [item.name for item in schema if not pa.types.is_floating(item.type)])
     with pq.ParquetWriter(path, schema, write_page_checksum=True, **options) as writer:
-        # In the footer and not the schema, so that a user's edited copy is no longer taken for ours.
+        # In the footer only: a mark in the schema would follow the data into every copy that users make.
         writer.add_key_value_metadata({MARK: role})
         held: list[pa.Table] = []
         rows = size = 0

@@ -44,6 +44,8 @@ def _walk(folder: str) -> Iterator[str]:
             folders.clear()
             continue
         seen.add(real)
+        if "_delta_log" in folders:
+            raise InputError(f"{root} is a Delta table, whose files may hold deleted rows. Export it as plain Parquet.")
         folders[:] = sorted(name for name in folders if not _hidden(name))
         yield from (os.path.join(root, name) for name in files if not _hidden(name))
 

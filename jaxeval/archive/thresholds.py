@@ -1,5 +1,6 @@
 """Thresholds as users give them: numbers, values of ε, or a file."""
 
+import csv
 import math
 import os
 import re
@@ -17,8 +18,7 @@ from jaxeval.errors import InputError
 
 Numbers = ArrayLike | None
 
-#: A title or header starts with a word. Any other line must be a number.
-_HEADING = re.compile(r"[^\W\d_]")
+_HEADER = re.compile(r"thresholds?|(log[ _]?)?(eps|epsilons?|ε)")
 
 
 def as_threshold(value: float | str, place: str = "--threshold") -> float:
@@ -42,21 +42,41 @@ def log_epsilon(value: float | str, place: str = "--epsilon") -> float:
     raise InputError(f"{place}: {value!r} is not a positive number. Give a density such as 1e-9.")
 
 
+def _find_header(lines: list[str]) -> tuple[int, str, int, str]:
+    """The first line of values, their separator, and their column's place and name.
+
+    Without a header, or under one that stands alone, a comma separates nothing: `-2,5` is not read as -2.
+    """
+    for number, line in enumerate(lines, 1):
+        separator = next((mark for mark in "\t;," if mark in line), "\t")
+        for column, cell in enumerate(line.split(separator)):
+            if _HEADER.fullmatch(name := fold(cell).strip('"')):
+                return number, separator, column, name
+    return 0, "\t", 0, ""
+
+
 def _from_text(path: str) -> list[float]:
     try:
         lines = Path(path).read_text(encoding="utf-8-sig").splitlines()
     except (OSError, UnicodeError) as error:
         cause = error.strerror if isinstance(error, OSError) else "it is not UTF-8 text"
         raise InputError(f"Cannot read {path}: {cause}. Give --thresholds a file with one number a line.") from error
-    convert = as_threshold
-    values: list[float] = []
-    for number, line in enumerate(lines, 1):
-        text = line.partition("#")[0].rstrip(" \t,;").strip().strip('"').strip()
-        if not values and _HEADING.match(text) and fold(text) not in ("inf", "infinity", "nan"):
-            convert = log_epsilon if fold(text) in ("epsilon", "epsilons", "eps", "ε") else as_threshold
-        elif text:
-            values.append(convert(text, f"{path}, line {number}"))
-    return values
+    lines = [re.sub(r"#(\s.*|$)", "", line) for line in lines]  # A comment, but not a spreadsheet's #N/A.
+    first, separator, column, name = _find_header(lines)
+    convert = log_epsilon if name.startswith(("eps", "ε")) else as_threshold
+    try:
+        rows = list(csv.reader(lines[first:], delimiter=separator))
+    except csv.Error as error:
+        raise InputError(f"Cannot read {path}: {error}. Write one number a line.") from error
+    width = lines[first - 1].count(separator) + 1 if first else 1
+    if any("".join(cells[width:]).strip() for cells in rows):
+        raise InputError(f"{path} has more cells in a row than in its header. Name the columns; use decimal points.")
+    hint = "" if first else " (no header says `threshold` or `epsilon`)"
+    return [
+        convert("".join(cells[column : column + 1]).strip(), f"{path}, line {number}{hint}")
+        for number, cells in enumerate(rows, first + 1)
+        if "".join(cells).strip()
+    ]
 
 
 def _from_file(path: str) -> list[float]:

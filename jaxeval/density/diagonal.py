@@ -17,17 +17,19 @@ CONSTANT_PENALTY = 1000.0
 
 @partial(jax.jit, static_argnames="constants", donate_argnames="total", compiler_options=ONE_THREAD)
 def _add_squares(total: jax.Array, block: Block, table: jax.Array, *, constants: bool) -> jax.Array:
-    """total + Σ z² over a block. `table` has a column per feature: μ, 1/σ, z if missing, z if moved."""
+    """total + Σ z² over a block. `table` has a column per feature: μ, 1/σ, z if missing, z if moved, twin."""
 
-    def z(x: jax.Array, mean: jax.Array, scale: jax.Array, missing: jax.Array, moved: jax.Array) -> jax.Array:
+    def z(x: jax.Array, *column: jax.Array) -> jax.Array:
+        mean, scale, missing, moved, twin = column
         z = (x.astype(jnp.float64) - mean) * scale
         if constants:
-            z = jnp.where((moved >= 0) & (z != 0) & jnp.isfinite(z), moved, z)
+            unchanged = (z == 0) | (x.astype(jnp.float64) == twin)
+            z = jnp.where((moved >= 0) & jnp.isfinite(z), jnp.where(unchanged, 0.0, moved), z)
         return jnp.where(jnp.isnan(z), missing, z)
 
     if isinstance(block, tuple):
         for j, x in enumerate(block):
-            total = total + jnp.square(z(jnp.asarray(x), *(table[row, j] for row in range(4))))
+            total = total + jnp.square(z(jnp.asarray(x), *(table[row, j] for row in range(len(table)))))
         return total
     # The CPU adds arrays in vector lanes but sums along an axis one cell at a time, three times slower.
     # So the matrix is folded into one narrow strip first, and that is summed by a product with ones.
@@ -50,6 +52,14 @@ def _still_blank(blank: NDArray[np.intp] | None, block: Block) -> NDArray[np.int
     return rows
 
 
+def _twin(value: float) -> float:
+    """The same constant in the other float width: 0.1 has not moved when it arrives as float32, or the reverse."""
+    if value.is_integer():
+        return value
+    narrow = np.float32(value)
+    return float(str(narrow)) if float(narrow) == value else float(narrow)
+
+
 @dataclass(frozen=True)
 class Diagonal:
     """Arrays of shape (features,). A variance of 0 marks a feature that was constant in training."""
@@ -69,8 +79,10 @@ class Diagonal:
         """
         varies = self.variance > 0
         scale = 1 / np.sqrt(np.where(varies, self.variance, 1))
-        table = np.stack([self.mean, scale, varies, np.where(varies, -1, np.sqrt(2 * self.penalty))])
-        return np.column_stack([table, [0, 0, 0, -1]])
+        moved = np.where(varies, -1, np.sqrt(2 * self.penalty))
+        twins = self.mean.copy()
+        twins[~varies] = [_twin(value) for value in self.mean[~varies].tolist()]
+        return np.column_stack([np.stack([self.mean, scale, varies, moved, twins]), [0, 0, 0, -1, 0]])
 
     @cached_property
     def _peak(self) -> float:

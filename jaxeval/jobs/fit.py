@@ -29,15 +29,12 @@ def check_kind(kind: str) -> None:
 
 def _to_model(source: Source, left_out: dict[str, str], moments: Moments, counts: NDArray[np.int64]) -> Model:
     place, names, seen = source.archive.name, np.array(source.columns, object), moments.count > 0
-    if counts.sum() == counts[FAULT]:
-        found = f"all {counts[FAULT]:,} training windows are labelled as faults" if counts[FAULT] else "it is empty"
+    if not counts.sum():
+        raise InputError(f"{place} has no healthy rows to fit. Give data that has some; check --label and --positive.")
+    if source.labels and counts.sum() == counts[FAULT]:
         raise InputError(
-            f"{place} has no healthy rows to fit: {found}"
-            + (
-                f" (column {source.labels.name!r}). Check --label and --positive."
-                if counts[FAULT] and source.labels
-                else ". Give data with healthy windows."
-            )
+            f"{place} has no healthy rows to fit: column {source.labels.name!r} marks all {counts[FAULT]:,} "
+            "training windows as faults. Check --label and --positive."
         )
     if not seen.any():
         raise InputError(
@@ -102,8 +99,9 @@ def fit(
         raise InputError("--positive names a value of the label column. Give --label too.")
     archive, label = open_archive(data, label)
     labels = None if label is None else Labels(archive, label, positive)
-    roles = {} if time is None else {archive.column(time, "--time"): "time"}
-    columns, left_out = choose_features(archive, features, exclude, roles | ({labels.name: "label"} if labels else {}))
+    columns, left_out = choose_features(
+        archive, features, exclude, label=labels.name if labels else None, time=time and archive.column(time, "--time")
+    )
     with staged(out, "model", archive.files) as files, Runner(threads, progress) as runner:
         source = Source(archive, columns, labels, runner)
         model = fit_source(source, left_out, runner)

@@ -17,7 +17,7 @@ from jaxeval.execution.runner import Runner
 from jaxeval.jobs.kept import kept_types, with_kept
 from jaxeval.jobs.model import Model, score_task
 from jaxeval.jobs.source import Source, by_class, count_classes
-from jaxeval.jobs.split import TRAIN, Split
+from jaxeval.jobs.split import TEST, TRAIN, VALIDATION, Split
 
 
 class HeldOut:
@@ -26,7 +26,7 @@ class HeldOut:
     def __init__(self, model: Model, sources: list[tuple[Source, Split]], runner: Runner, budget: int) -> None:
         parts = sorted({part for _, split in sources for part in split.parts} - {TRAIN})
         self.tallies = {part: Tally(budget // 3) for part in parts}
-        self.counts = {part: np.zeros(3, np.int64) for part in parts}
+        self.counts = {part: np.zeros(3, np.int64) for part in (VALIDATION, TEST)}
         self._last = parts[-1]
         self._source, self._split = next(pair for pair in sources if self._last in pair[1].parts)
         self._in_order: dict[int, Stored] = {}

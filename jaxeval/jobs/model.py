@@ -111,7 +111,7 @@ def as_model(model: Model | PathLike) -> Model:
 
 def bind(model: Model, archive: Archive, labels: Labels | None, runner: Runner) -> Source:
     """The archive as a source of the model's features."""
-    columns = find_features(archive, model.card.features)
+    columns = find_features(archive, model.card.features, model.card.left_out)
     if labels and labels.name in columns:
         raise InputError(
             f"The label {labels.name!r} of {archive.name} is one of the model's features, so its scores would "

@@ -1,31 +1,27 @@
 """The `run` job: split, fit, choose a threshold on validation rows and measure it on test rows."""
 
-import os
 from dataclasses import dataclass, field
-from itertools import combinations
 from typing import Any
 
-import numpy as np
-
-from jaxeval.archive.archive import Archive, open_archive
-from jaxeval.archive.features import Names, choose_features, find_features
-from jaxeval.archive.labels import Labels, Positive, open_labelled
+from jaxeval.archive.features import Names
+from jaxeval.archive.labels import Positive
 from jaxeval.archive.outputs import MARK, PathLike, staged, to_json
 from jaxeval.curves.curve import Curve
 from jaxeval.curves.gaps import ROUNDING
 from jaxeval.curves.rules import Rule, parse_rule
 from jaxeval.curves.spill import DEFAULT_MEMORY, budget_bytes
 from jaxeval.density.store import write_model
-from jaxeval.errors import InputError, listing
+from jaxeval.errors import InputError
 from jaxeval.execution.runner import Runner
 from jaxeval.jobs.fit import check_kind, fit_source
 from jaxeval.jobs.held_out import HeldOut
 from jaxeval.jobs.model import Model, bind, describe
+from jaxeval.jobs.run_inputs import RunInputs
 from jaxeval.jobs.source import Source, name_counts
 from jaxeval.jobs.split import PARTS, TEST, TRAIN, VALIDATION, Split, random_split, whole
 from jaxeval.jobs.sweep import SWEEP_FILES
 from jaxeval.jobs.sweep_result import CURVE_POINTS, SweepResult, curve_limit, write_curve
-from jaxeval.jobs.timeline import read_timeline, time_columns, time_split
+from jaxeval.jobs.timeline import read_timeline, time_split
 from jaxeval.version import __version__
 
 RUN_FILES = {"model": "model.npz", "alerts": "alerts.parquet", **SWEEP_FILES}
@@ -63,34 +59,15 @@ class RunResult:
         }
 
 
-def _time_column(archive: Archive, time: str | None, split: str) -> str | None:
-    """The column to split by, or None to split at random."""
-    if split not in ("auto", "time", "random"):
-        raise InputError(f"--split is {split!r}. Give auto, time or random.")
-    if split == "random":
-        return None
-    found = time_columns(archive) if time is None else [archive.column(time, "--time")]
-    if len(found) == 1:
-        return found[0]
-    if split == "time":
-        columns = f"several timestamp columns ({listing(found)})" if found else "no timestamp column"
-        raise InputError(f"{archive.name} has {columns} for --split time. Name the time with --time.")
-    if found:
-        archive.notes.append(
-            f"{listing(found)} are all times, so none was used. Name one with --time: "
-            "a random split flatters a detector whose data drifts."
-        )
-    return None
-
-
-def _split(
-    source: Source, time: str | None, *, insist: bool, seed: int, with_test: bool, runner: Runner, budget: int
-) -> Split:
-    if time is not None:
-        if (split := time_split(source, time, runner, budget, with_test)) is not None:
+def _split(inputs: RunInputs, source: Source, seed: int, runner: Runner, budget: int) -> Split:
+    if inputs.judged != TRAIN:
+        return whole(TRAIN)
+    with_test = TEST not in inputs.archives
+    if inputs.clock is not None:
+        if (split := time_split(source, inputs.clock, runner, budget, with_test)) is not None:
             return split
-        problem = f"Column {time!r} of {source.archive.name} has too few distinct times to split by"
-        if insist:
+        problem = f"Column {inputs.clock!r} of {source.archive.name} has too few distinct times to split by"
+        if inputs.must_split_by_time:
             raise InputError(f"{problem}. Name another with --time, or use --split random.")
         source.archive.notes.append(f"{problem}, so the split is random.")
     return random_split(source, runner, seed, with_test)
@@ -104,15 +81,6 @@ def _default_rule(incidents: int | None, notes: list[str]) -> Rule:
         f"few, so the rule is {_FEW_INCIDENTS_RULE}. --choose f1 overrides this."
     )
     return parse_rule(_FEW_INCIDENTS_RULE)
-
-
-def _overlaps(archives: dict[int, Archive]) -> list[str]:
-    files = {part: set(map(os.path.realpath, archive.files)) for part, archive in archives.items()}
-    return [
-        f"The {PARTS[a]} and {PARTS[b]} data share files, such as {min(shared)}, which flatters the figures."
-        for a, b in combinations(files, 2)
-        if (shared := files[a] & files[b])
-    ]
 
 
 def _sweeps(held_out: HeldOut, rule: Rule, base_rate: float | None) -> tuple[SweepResult, SweepResult | None]:
@@ -160,53 +128,28 @@ def run(
     check_kind(kind)
     curve_limit(curve_points)
     rule, budget = None if choose is None else parse_rule(choose), budget_bytes(memory)
-    given = {part: rows for part, rows in ((VALIDATION, validation), (TEST, test)) if rows is not None}
-    if given and not isinstance(label, str):
-        raise InputError("With `validation` or `test`, `label` must be the name of a column.")
-    opened = {part: open_labelled(rows, label, positive) for part, rows in given.items()}
-    labels: Labels | None
-    if validation is None:
-        archive, labels = open_labelled(data, label, positive)
-    else:
-        archive, _ = open_archive(data)
-        labels = None if archive.find(label) is None else Labels(archive, label, positive)
-    archives = {TRAIN: archive} | {part: pair[0] for part, pair in opened.items()}
-    clock = _time_column(archives.get(VALIDATION, archive), time, split)
-    roles = {archive.find(name): role for name, role in ((time, "time"), (labels and labels.name, "label")) if name}
-    columns, left_out = choose_features(archive, features, exclude, {k: v for k, v in roles.items() if k})
-    for part in given:
-        find_features(archives[part], columns)
-    inputs = [file for each in archives.values() for file in each.files]
+    given = {TRAIN: data} | {part: rows for part, rows in ((VALIDATION, validation), (TEST, test)) if rows is not None}
+    inputs = RunInputs(
+        given, label=label, positive=positive, features=features, exclude=exclude, time=time, split=split
+    )
 
-    with staged(out, RUN_FILES, inputs) as files, Runner(threads, progress) as runner:
-        source = Source(archive, columns, labels, runner)
-        if validation is None:
-            insist = time is not None or split == "time"
-            dealt = _split(
-                source, clock, insist=insist, seed=seed, with_test=test is None, runner=runner, budget=budget
-            )
-        else:
-            dealt = whole(TRAIN)
-        model = fit_source(source, left_out, runner, lambda task, codes: dealt.deal(task, codes) == TRAIN)
-        sources = [(bind(model, archive, labels, runner), dealt)]
-        sources += [(bind(model, *opened[part], runner), whole(part)) for part in given]
-        held_out = HeldOut(model, sources, runner, budget)
+    with staged(out, RUN_FILES, inputs.files) as files, Runner(threads, progress) as runner:
+        training = Source(inputs.archives[TRAIN], inputs.features, inputs.labels[TRAIN], runner)
+        dealt = _split(inputs, training, seed, runner, budget)
+        model = fit_source(training, inputs.left_out, runner, lambda task, codes: dealt.deal(task, codes) == TRAIN)
+        splits = {part: whole(part) for part in given} | {TRAIN: dealt}
+        sources = {part: bind(model, inputs.archives[part], inputs.labels[part], runner) for part in given}
+        held_out = HeldOut(model, [(sources[part], splits[part]) for part in given], runner, budget)
 
-        counts = {PARTS[TRAIN]: model.card.windows}
-        counts |= {
-            PARTS[part]: name_counts(held_out.counts.get(part, np.zeros(3, np.int64))) for part in (VALIDATION, TEST)
+        counts = {PARTS[TRAIN]: model.card.windows} | {
+            PARTS[part]: name_counts(n) for part, n in held_out.counts.items()
         }
-        judged, judged_split = sources[VALIDATION in given]
-        base_rate = _base_rate([counts[PARTS[part]] for part in judged_split.parts])
-        judged.check_positive(bool(base_rate))
-        notes = [
-            *dict.fromkeys(note for each in archives.values() for note in each.notes),
-            *dealt.notes,
-            *_overlaps(archives),
-        ]
+        base_rate = _base_rate([counts[PARTS[part]] for part in splits[inputs.judged].parts])
+        sources[inputs.judged].check_positive(bool(base_rate))
+        notes = inputs.notes() + dealt.notes
         incidents = dealt.about.get("incidents", {}).get("validation")
-        if rule is None and validation is not None and clock is not None:
-            incidents = read_timeline(judged, clock, runner, budget).incidents
+        if rule is None and validation is not None and inputs.clock is not None:
+            incidents = read_timeline(sources[VALIDATION], inputs.clock, runner, budget).incidents
         sweeps = _sweeps(held_out, rule or _default_rule(incidents, notes), base_rate)
         if sweeps[1] is None:
             notes.append("With no test set, nothing measures generalisation: these rows also chose the threshold.")

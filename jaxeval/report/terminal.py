@@ -99,7 +99,7 @@ def _points(points: list[Summary]) -> Lines:
     table.padding, table.collapse_padding = (0, 0), True
     yield table
     if len(points) > _MOST_POINTS:
-        yield _line(f"… and {len(points) - _MOST_POINTS:,} more in --json and summary.json.")
+        yield _line(f"... and {len(points) - _MOST_POINTS:,} more in --json and summary.json.")
 
 
 def _model(model: Summary) -> Lines:
