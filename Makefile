@@ -1,0 +1,28 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint bench
+
+demo: .venv/.installed
+	$(BIN)/jaxeval run data --label fault --out out/demo
+
+test: .venv/.test
+	$(BIN)/pytest -q
+
+lint: .venv/.lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+bench: .venv/.bench
+	$(BIN)/python bench/speed.py $(ARGS)
+
+.venv/.installed: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install -q -e .
+	touch $@
+
+# Installs the extra of that name.
+.venv/.%: .venv/.installed
+	$(BIN)/pip install -q -e '.[$*]'
+	touch $@
