@@ -140,6 +140,12 @@ def test_no_threshold_is_explained(write, windows, cli):
     assert "ROC area undefined" in text
 
 
+def test_a_threshold_that_alerts_on_everything_is_pointed_out(write, cli):
+    sweep = ["sweep", write("a.parquet", {"s": [1, 2, 3], "y": [1, 0, 0]}), "--label", "y", "--score", "s"]
+    assert "alerts on every healthy window" in cli(*sweep, "--anomalous", "high").stdout
+    assert "alerts on every healthy window" not in cli(*sweep, "--anomalous", "low").stdout
+
+
 def test_users_text_stays_text(write, cli, tmp_path):
     path = write("a.parquet", pa.table({"[bold]温度[/]": [1, 2], "\x1b[2J:smile:": [1, 3]}))
     shown = cli("fit", path, "--out", tmp_path / "m").stdout

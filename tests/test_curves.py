@@ -206,7 +206,13 @@ def test_bounded_curve_is_dense_where_alerts_are_rare():
 
 @pytest.mark.parametrize(
     ("scores", "labels", "message"),
-    [([1, 2], [0], "1 values for 2"), ([[1], [2]], [0, 1], "shape"), (["a"], [1], "numeric"), ([], [], "no rows")],
+    [
+        ([1, 2], [0], "1 values for 2"),
+        ([[1], [2]], [0, 1], "shape"),
+        (["a"], [1], "numeric"),
+        ([], [], "no rows"),
+        ([2**60, 2**60 + 1], [0, 1], "cannot keep apart"),
+    ],
 )
 def test_bad_arrays(scores, labels, message):
     with pytest.raises(jaxeval.InputError, match=message):

@@ -91,6 +91,13 @@ def test_arrays(convert):
     np.testing.assert_allclose(model.score(convert(x)), jaxeval.fit(x).score(x), rtol=1e-13)
 
 
+@pytest.mark.parametrize("kind", [pl.String, pl.Categorical, pl.Enum(["h"])], ids=str)
+def test_polars_text_reaches_the_alerts(kind, windows, tmp_path):
+    frame = pl.from_arrow(windows()).with_columns(host=pl.lit("h").cast(kind))
+    jaxeval.run(frame, label="fault", out=tmp_path)
+    assert set(pq.read_table(tmp_path / "alerts.parquet")["host"].to_pylist()) == {"h"}
+
+
 def test_masked_cells_are_missing():
     assert jaxeval.fit(np.ma.masked_equal([[1, 4], [-9, 6], [3, 8]], -9)).mean.tolist() == [2, 6]
 
@@ -172,7 +179,7 @@ def test_only_the_needed_columns_are_read(write):
 
 def test_wide_files_are_read_in_several_stretches(write, monkeypatch):
     monkeypatch.setattr("jaxeval.archive.parquet._READ_CELLS", 20)
-    monkeypatch.setattr("jaxeval.archive.parquet._MAP_CELLS", 50)
+    monkeypatch.setattr("jaxeval.archive.parquet._MAP_BYTES", 1500)
     monkeypatch.setattr("jaxeval.archive.parquet._FOOTER_BYTES", 0)
     paths = [write(f"{n}.parquet", {f"c{j}": np.full(10, j + n) for j in range(23)}) for n in (0, 1)]
     assert jaxeval.fit(paths, threads=1).mean.tolist() == [j + 0.5 for j in range(23)]
@@ -216,6 +223,7 @@ def test_choosing_features(options, expected):
         (["Anomaly", "normal", "Healthy", None], None),
         (pd.Series(["fault", "healthy", "healthy", None], dtype="category"), None),
         (pl.Series(["fault", "healthy", "healthy", None]), None),
+        (pl.Series(["fault", "healthy", "healthy", None], dtype=pl.Categorical), None),
         (pa.DictionaryArray.from_arrays([0, 1, 1, None], ["fault", "healthy", "unused"]), None),
         ([-1, 1, 1, None], -1),
         ([-1, 1, 1, None], "-1"),

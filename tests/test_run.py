@@ -156,6 +156,11 @@ def test_named_time_columns(convert):
     assert (result.model.features, sizes(result)) == (["x"], sizes(jaxeval.run(table, label="fault")))
 
 
+def test_ambiguous_dates_are_not_guessed():
+    with pytest.raises(jaxeval.InputError, match=r"'t'.*01/02/2026.*ISO 8601"):
+        jaxeval.run({"t": ["01/02/2026"] * 2, "x": [1, 2], "fault": [0, 1]}, label="fault", time="t")
+
+
 def test_a_detected_time_never_stops_the_job():
     table = fleet([(0, 100, 50)])
     same = table.set_column(0, "time", pa.array([0] * len(table), pa.timestamp("s")))

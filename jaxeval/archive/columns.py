@@ -27,6 +27,13 @@ def plain_type(kind: pa.DataType) -> pa.DataType:
     return pa.large_binary() if pa.types.is_binary_view(kind) else kind
 
 
+def cast(column: pa.ChunkedArray, kind: pa.DataType) -> pa.ChunkedArray:
+    """Arrow's cast, and for Polars' categories too, which Arrow cannot decode in one step."""
+    if pa.types.is_dictionary(column.type):
+        column = column.cast(pa.dictionary(column.type.index_type, plain_type(column.type)))
+    return column.cast(kind)
+
+
 def is_numeric(kind: pa.DataType) -> bool:
     return kind.id in _DTYPES or pa.types.is_decimal(kind)
 
@@ -84,11 +91,13 @@ def instants(column: Column) -> NDArray[np.float64]:
     """
     if isinstance(column, np.ndarray) or is_numeric(kind := plain_type(column.type)):
         return numbers([column]).astype(np.float64, copy=False)
-    column = column.cast(kind)
+    column = cast(column, kind)
     if not pa.types.is_timestamp(kind):
         try:
             column = column.cast(pa.timestamp("us"))
-        except pa.ArrowInvalid:  # Arrow reads text with an offset only into a zoned type.
+        except pa.ArrowInvalid as error:
+            if "zone offset" not in str(error):  # Arrow reads text with an offset only into a zoned type.
+                raise
             column = column.cast(pa.timestamp("us", "UTC"))
     return numbers([column.cast(pa.int64())]) * _MICROSECONDS[column.type.unit]
 

@@ -8,7 +8,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from jaxeval.archive.archive import Archive, fold, open_archive
-from jaxeval.archive.columns import Column, is_numeric, is_text, numbers, plain_type
+from jaxeval.archive.columns import Column, cast, is_numeric, is_text, numbers, plain_type
 from jaxeval.archive.tasks import Task
 from jaxeval.errors import InputError, listing
 
@@ -39,7 +39,7 @@ def _is_blank(value: str | float) -> bool:
 
 def _distinct(column: pa.ChunkedArray) -> tuple[list[Any], NDArray[np.intp]]:
     """A column's distinct values, null last, and each row's index into them."""
-    encoded = column.cast(pa.large_string()).combine_chunks().dictionary_encode()
+    encoded = cast(column, pa.large_string()).combine_chunks().dictionary_encode()
     values = [*encoded.dictionary.to_pylist(), ""]
     index = numbers([pa.chunked_array([encoded.indices])], floats=False)
     return values, np.nan_to_num(index, nan=len(values) - 1).astype(np.intp)

@@ -1,5 +1,6 @@
 """Parquet files as parts of an archive."""
 
+import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -17,8 +18,8 @@ from jaxeval.errors import InputError, listing
 _FOOTER_BYTES = 8 << 20
 #: Cells decoded by one call. Long columns decode fastest one at a time, reusing the same scratch memory.
 _READ_CELLS = 500_000
-#: Cells decoded before the file is mapped afresh, because mapped pages stay resident until then.
-_MAP_CELLS = 24_000_000
+#: About how much is read before the file is mapped afresh, because mapped pages stay resident until then.
+_MAP_BYTES = 150_000_000
 
 
 @contextmanager
@@ -51,6 +52,7 @@ class ParquetPart:
     name: str
     layout: Layout
     groups: Sequence[int]
+    size: int
     #: The Parquet leaf columns behind each top-level column.
     leaves: dict[str, list[int]]
     keys: dict[str, str | None]
@@ -66,7 +68,8 @@ class ParquetPart:
 
     def _decode(self, groups: range, rows: int, names: list[str], threads: bool) -> Iterator[pa.ChunkedArray]:
         step = max(_READ_CELLS // rows, 8 if threads else 1)
-        stretch = max(_MAP_CELLS // rows, step)
+        column_bytes = self.size * rows / sum(self.groups) / len(self.leaves)
+        stretch = max(int(_MAP_BYTES / column_bytes), step)
         footer = self.footer
         for first in range(0, len(names), stretch):
             mapped = names[first : first + stretch]
@@ -104,5 +107,5 @@ def parquet_parts(paths: Sequence[str]) -> list[ParquetPart]:
         groups = [footer.row_group(group).num_rows for group in range(footer.num_row_groups)]
         footer_bytes += footer.serialized_size
         kept = footer if footer_bytes <= _FOOTER_BYTES or not parts else None
-        parts.append(ParquetPart(path, layout, groups, leaves, keys, kept, parquet_role(footer)))
+        parts.append(ParquetPart(path, layout, groups, os.path.getsize(path), leaves, keys, kept, parquet_role(footer)))
     return parts

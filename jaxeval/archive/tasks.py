@@ -10,7 +10,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from jaxeval.archive.archive import Archive
-from jaxeval.archive.columns import Column, Floats, instants, numbers, to_arrow
+from jaxeval.archive.columns import Column, Floats, cast, instants, numbers, to_arrow
 from jaxeval.archive.memory import MemoryPart
 from jaxeval.archive.part import Part
 from jaxeval.errors import InputError
@@ -89,9 +89,8 @@ class Task:
             chunks: list[pa.Array] = []
             for piece, column in zip(self.pieces, columns, strict=True):
                 try:
-                    chunks += (
-                        [to_arrow(column).cast(kind)] if isinstance(column, np.ndarray) else column.cast(kind).chunks
-                    )
+                    arrow = pa.chunked_array([to_arrow(column)]) if isinstance(column, np.ndarray) else column
+                    chunks += cast(arrow, kind).chunks
                 except pa.ArrowException as error:
                     raise InputError(
                         f"Column {name!r} of {piece.part.name} does not fit the {kind} of other files: {error}. "

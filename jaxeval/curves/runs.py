@@ -24,13 +24,18 @@ class Classes:
     unscored_faults: int
 
     @classmethod
-    def of(cls, scores: Scores, fault: NDArray[np.bool_], unverified: NDArray[np.bool_]) -> "Classes":
+    def of(cls, scores: Scores, fault: NDArray[np.bool_], unverified: NDArray[np.bool_], sign: float = 1) -> "Classes":
+        """`sign` is −1 for scores whose high end is anomalous."""
         unscored = np.isnan(scores)
         rare = fault | unverified | unscored
         rows = np.flatnonzero(rare)  # One full scan serves all the rare classes.
         some, fault, unverified, unscored = scores[rows], fault[rows], unverified[rows], unscored[rows]
         counts = int(np.count_nonzero(unscored)), int(np.count_nonzero(unscored & fault))
-        return cls(scores[~rare], some[fault & ~unscored], some[unverified & ~unscored], *counts)
+        classes = scores[~rare], some[fault & ~unscored], some[unverified & ~unscored]
+        if sign < 0:
+            for copy in classes:
+                np.negative(copy, out=copy)
+        return cls(*classes, *counts)
 
 
 class Runs:

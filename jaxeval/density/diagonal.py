@@ -104,6 +104,7 @@ class Diagonal:
                     _add_squares(total, part.cut_block(block), table, constants=constants)
                     for part, total in zip(parts, totals, strict=True)
                 ]
+                del block  # The next one can then reuse its memory.
             scores = np.empty(rows)
             for (start, stop, _), total in zip(parts, totals, strict=True):
                 np.multiply(np.asarray(total)[: stop - start], -0.5, out=scores[start:stop])

@@ -80,6 +80,12 @@ def tiles(cells: Cells, rows: int, tile: int) -> list[Tile]:
     return [Tile(start, stop, min(tile, _power_of_two(max(stop - start, _LEAST_TILE_ROWS)))) for start, stop in spans]
 
 
+def _block(columns: list[NDArray[Any]], width: int) -> Block:
+    dtype = np.result_type(*columns)
+    columns = [column.astype(dtype, copy=False) for column in columns]
+    return (*columns, *columns[:1] * (width - len(columns)))
+
+
 def blocks(cells: Cells, features: int) -> Iterator[tuple[NDArray[np.intp], Block]]:
     """Blocks of one width and one type, each with its features' indices.
 
@@ -90,7 +96,4 @@ def blocks(cells: Cells, features: int) -> Iterator[tuple[NDArray[np.intp], Bloc
         return
     width = -(-features // -(-features // _BLOCK_COLUMNS))
     for first in range(0, features, width):
-        columns = list(islice(cells, width))
-        dtype = np.result_type(*columns)
-        columns = [column.astype(dtype, copy=False) for column in columns]
-        yield (np.minimum(np.arange(first, first + width), features), (*columns, *columns[:1] * (width - len(columns))))
+        yield np.minimum(np.arange(first, first + width), features), _block(list(islice(cells, width)), width)

@@ -36,5 +36,5 @@ def name_counts(counts: NDArray[np.int64]) -> dict[str, int]:
     return dict(zip(("healthy", "anomalous", "unverified"), counts.tolist(), strict=True))
 
 
-def by_class(scores: Scores, codes: Codes) -> Classes:
-    return Classes.of(scores, codes == FAULT, codes == UNVERIFIED)
+def by_class(scores: Scores, codes: Codes, sign: float = 1) -> Classes:
+    return Classes.of(scores, codes == FAULT, codes == UNVERIFIED, sign)

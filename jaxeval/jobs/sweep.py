@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import pyarrow as pa
 
 from jaxeval.archive.archive import Archive
 from jaxeval.archive.labels import Labels, Positive, open_labelled
@@ -36,15 +37,21 @@ def _from_model(model: "Model | PathLike", archive: Archive, labels: Labels, run
     return source, lambda task: score_task(fitted, source, task)
 
 
-def _from_column(name: str, sign: float, archive: Archive, labels: Labels, runner: Runner) -> tuple[Source, Scorer]:
+def _from_column(name: str, archive: Archive, labels: Labels, runner: Runner) -> tuple[Source, Scorer]:
     if name == labels.name:
         raise InputError(f"--score and --label both name column {name!r}. Name the detector's output with --score.")
     archive.require_numeric(name, "Name a column of numbers with --score.")
     archive.note_absent([name])
+    wide_integers = {pa.int64(), pa.uint64()} & archive.types[name].keys()
 
     def read(task: Task) -> Scores:
         scores = task.numbers(name).astype(np.float64, copy=False)
-        return scores if sign > 0 else -scores
+        if wide_integers and (np.abs(scores) >= 2**53).any():
+            raise InputError(
+                f"Column {name!r} of {archive.name} holds integers from 2**53 up, which float64 cannot keep apart. "
+                "Subtract an offset from the scores, or store them as floats."
+            )
+        return scores
 
     return Source(archive, [name], labels, runner), read
 
@@ -99,13 +106,13 @@ def sweep(
 
     with staged(out, SWEEP_FILES, archive.files) as files, Runner(threads, progress) as runner:
         if column is not None:
-            source, scorer = _from_column(column, sign, archive, labels, runner)
+            source, scorer = _from_column(column, archive, labels, runner)
         elif model is not None:
             source, scorer = _from_model(model, archive, labels, runner)
 
         def work(task: Task) -> Classes:
             codes = source.codes(task)  # First, so that bad labels stop the job at once.
-            return by_class(scorer(task), codes)
+            return by_class(scorer(task), codes, sign)
 
         tally = Tally(budget)
         for classes in runner.map(work, source.tasks, "Sweeping"):

@@ -87,6 +87,8 @@ def _threshold(sweep: Summary, how: str) -> Lines:
         sign = "<" if sweep["anomalous"] == "low" else ">"
         yield _line(f"Alert when score {sign} {sweep['chosen']['threshold']!r}", "bold")
         yield _line(f"Chosen by {sweep['rule']} {how}.")
+        if sweep["healthy"] and not sweep["chosen"]["tn"]:
+            yield _line("It alerts on every healthy window there: these scores do not single out the faults.", "bold")
 
 
 def _points(points: list[Summary]) -> Lines:
