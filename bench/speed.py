@@ -1,6 +1,6 @@
 """Times jaxeval against its peers in interleaved rounds, after checking that all give the same answer.
 
-Linux only. The default run needs 30 GB of disk in --folder, 16 GB of memory and about 20 minutes.
+Linux only. The default run needs 30 GB of disk in --folder, 16 GB of memory and about 30 minutes.
 """
 
 import argparse
