@@ -9,6 +9,7 @@ from typer import Option
 import jaxeval
 from jaxeval.cli import options as o
 from jaxeval.cli.options import text
+from jaxeval.defaults import CURVE_POINTS, DEFAULT_MEMORY, SYNTH_WINDOWS
 from jaxeval.report.text import safe
 
 app = typer.Typer(
@@ -69,8 +70,8 @@ def run(
     time: o.Time = None,
     split: Annotated[str, Option(metavar="auto|time|random", help="auto: by time if there is a time column.")] = "auto",
     seed: Annotated[int, Option(metavar="N", help="Seeds the random split.")] = 0,
-    curve_points: o.CurvePoints = "2000",
-    memory: o.Memory = "256MB",
+    curve_points: o.CurvePoints = str(CURVE_POINTS),
+    memory: o.Memory = DEFAULT_MEMORY,
     threads: o.Threads = None,
     json: o.Json = False,
     no_report: Annotated[bool, Option("--no-report", hidden=True)] = False,
@@ -127,8 +128,8 @@ def sweep(
     epsilon: Annotated[list[str] | None, text("E", "Also count at the threshold log E. Repeatable.")] = None,
     thresholds: Annotated[str | None, text("FILE", "Also count at these thresholds, one a line.")] = None,
     positive: o.Positive = None,
-    curve_points: o.CurvePoints = "2000",
-    memory: o.Memory = "256MB",
+    curve_points: o.CurvePoints = str(CURVE_POINTS),
+    memory: o.Memory = DEFAULT_MEMORY,
     threads: o.Threads = None,
     json: o.Json = False,
 ) -> None:
@@ -139,7 +140,7 @@ def sweep(
 @app.command()
 def synth(
     out: Annotated[str, text("DIR", "The folder to write synthetic-fleet.parquet into.")],
-    windows: Annotated[int, Option(metavar="N", help="Rows in all.")] = 48_384,
+    windows: Annotated[int, Option(metavar="N", help="Rows in all.")] = SYNTH_WINDOWS,
     features: Annotated[int, Option(metavar="D", help="Sensors.")] = 12,
     devices: Annotated[int | None, text("N", "Default: one per two weeks of windows, and at least 4.")] = None,
     fault_rate: Annotated[float, Option(metavar="P", help="About this share of windows are faults.")] = 0.01,

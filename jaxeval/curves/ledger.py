@@ -30,11 +30,15 @@ def fractions(tp: Any, fp: Any, fn: Any, tn: Any) -> dict[str, Fraction]:
     }
 
 
+def base_rate_of(faults: int, healthy: int) -> float | None:
+    return Fraction(faults, faults + healthy, NO_VERIFIED).value
+
+
 def healthy_weight(faults: int, healthy: int, base_rate: float | None) -> float | None:
     """How many windows each healthy one stands for where faults are `base_rate` of all, if that is defined."""
     if not (base_rate and faults and healthy):
         return None
-    return 1.0 if base_rate == faults / (faults + healthy) else faults * (1 - base_rate) / (healthy * base_rate)
+    return 1.0 if base_rate == base_rate_of(faults, healthy) else faults * (1 - base_rate) / (healthy * base_rate)
 
 
 @dataclass(frozen=True)

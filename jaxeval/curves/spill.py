@@ -15,8 +15,6 @@ Scores: TypeAlias = NDArray[np.float64]
 #: Gives an array back, from memory or from disk.
 Stored: TypeAlias = Callable[[], Scores]
 
-DEFAULT_MEMORY = "256MB"
-
 
 def budget_bytes(memory: int | str) -> int:
     """A size such as `256MB`, `2GiB` or a number of bytes."""

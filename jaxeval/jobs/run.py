@@ -8,8 +8,10 @@ from jaxeval.archive.labels import Positive
 from jaxeval.archive.outputs import MARK, PathLike, staged, to_json
 from jaxeval.curves.curve import Curve
 from jaxeval.curves.gaps import ROUNDING
+from jaxeval.curves.ledger import base_rate_of
 from jaxeval.curves.rules import Rule, parse_rule
-from jaxeval.curves.spill import DEFAULT_MEMORY, budget_bytes
+from jaxeval.curves.spill import budget_bytes
+from jaxeval.defaults import CURVE_POINTS, DEFAULT_MEMORY
 from jaxeval.density.store import write_model
 from jaxeval.errors import InputError
 from jaxeval.execution.runner import Runner
@@ -20,7 +22,7 @@ from jaxeval.jobs.run_inputs import RunInputs
 from jaxeval.jobs.source import Source, name_counts
 from jaxeval.jobs.split import PARTS, TEST, TRAIN, VALIDATION, Split, random_split, whole
 from jaxeval.jobs.sweep import SWEEP_FILES
-from jaxeval.jobs.sweep_result import CURVE_POINTS, SweepResult, curve_limit, write_curve
+from jaxeval.jobs.sweep_result import SweepResult, curve_limit, write_curve
 from jaxeval.jobs.timeline import read_timeline, time_split
 from jaxeval.version import __version__
 
@@ -98,7 +100,7 @@ def _sweeps(held_out: HeldOut, rule: Rule, base_rate: float | None) -> tuple[Swe
 
 def _base_rate(counts: list[dict[str, int]]) -> float | None:
     faults, healthy = (sum(part[name] for part in counts) for name in ("anomalous", "healthy"))
-    return faults / (faults + healthy) if faults + healthy else None
+    return base_rate_of(faults, healthy)
 
 
 def run(

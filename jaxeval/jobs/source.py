@@ -1,6 +1,6 @@
 """An archive made ready for a job: its tasks, its labels and the columns to read."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from jaxeval.archive.archive import Archive
 from jaxeval.archive.labels import FAULT, UNVERIFIED, Codes, Labels
 from jaxeval.archive.tasks import Task, plan, usual_rows
-from jaxeval.curves.runs import Classes
+from jaxeval.curves.runs import Classes, Tally
 from jaxeval.curves.spill import Scores
 from jaxeval.execution.runner import Runner
 
@@ -38,3 +38,12 @@ def name_counts(counts: NDArray[np.int64]) -> dict[str, int]:
 
 def by_class(scores: Scores, codes: Codes, sign: float = 1) -> Classes:
     return Classes.of(scores, codes == FAULT, codes == UNVERIFIED, sign)
+
+
+def tally_tasks(source: Source, work: Callable[[Task], Classes], runner: Runner, budget: int, title: str) -> Tally:
+    """Every task's classes, as sorted runs."""
+    tally = Tally(budget)
+    for classes in runner.map(work, source.tasks, title):
+        tally.add(classes, runner.sort)
+    tally.seal(runner.sort)
+    return tally

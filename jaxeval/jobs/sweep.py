@@ -14,12 +14,13 @@ from jaxeval.archive.thresholds import Numbers, gather
 from jaxeval.curves.curve import Curve
 from jaxeval.curves.gaps import ROUNDING
 from jaxeval.curves.rules import parse_rule
-from jaxeval.curves.runs import Classes, Tally
-from jaxeval.curves.spill import DEFAULT_MEMORY, Scores, budget_bytes
+from jaxeval.curves.runs import Classes
+from jaxeval.curves.spill import Scores, budget_bytes
+from jaxeval.defaults import CURVE_POINTS, DEFAULT_MEMORY
 from jaxeval.errors import InputError
 from jaxeval.execution.runner import Runner
-from jaxeval.jobs.source import Source, by_class
-from jaxeval.jobs.sweep_result import CURVE_POINTS, SweepResult, curve_limit, write_curve
+from jaxeval.jobs.source import Source, by_class, tally_tasks
+from jaxeval.jobs.sweep_result import SweepResult, curve_limit, write_curve
 
 if TYPE_CHECKING:
     from jaxeval.jobs.model import Model
@@ -114,10 +115,7 @@ def sweep(
             codes = source.codes(task)  # First, so that bad labels stop the job at once.
             return by_class(scorer(task), codes, sign)
 
-        tally = Tally(budget)
-        for classes in runner.map(work, source.tasks, "Sweeping"):
-            tally.add(classes, runner.sort)
-        tally.seal(runner.sort)
+        tally = tally_tasks(source, work, runner, budget, "Sweeping")
         source.check_positive(tally.faults.count + tally.unscored_faults)
         curve = Curve(tally, sign, ROUNDING if ours else 0.0)
         result = SweepResult.of(curve, curve.examine(rule), rule.text, points=curve.ledgers(given), notes=archive.notes)

@@ -13,11 +13,11 @@ from jaxeval.archive.columns import to_arrow
 from jaxeval.archive.outputs import MARK, json_number, write_parquet
 from jaxeval.archive.thresholds import Numbers, gather
 from jaxeval.curves.curve import Curve, Findings
-from jaxeval.curves.ledger import NO_FAULTS, NO_HEALTHY, NO_VERIFIED, Ledger, fractions, healthy_weight
+from jaxeval.curves.ledger import NO_FAULTS, NO_HEALTHY, NO_VERIFIED, Ledger, base_rate_of, fractions, healthy_weight
+from jaxeval.defaults import CURVE_POINTS
 from jaxeval.errors import InputError
 from jaxeval.version import __version__
 
-CURVE_POINTS = 2000
 _LEAST_CURVE_POINTS = 10
 
 
@@ -82,7 +82,7 @@ class SweepResult:
     @property
     def base_rate(self) -> float | None:
         """Faults over the scored, verified windows."""
-        return self.faults / (self.faults + self.healthy) if self.faults + self.healthy else None
+        return base_rate_of(self.faults, self.healthy)
 
     def at(self, thresholds: Numbers) -> list[Ledger]:
         """The ledger at each of these thresholds."""

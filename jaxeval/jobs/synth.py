@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from jaxeval.archive.columns import repeated, to_arrow
 from jaxeval.archive.outputs import MARK, PathLike, staged, write_parquet
+from jaxeval.defaults import SYNTH_WINDOWS
 from jaxeval.errors import InputError
 from jaxeval.execution.runner import Runner
 from jaxeval.version import __version__
@@ -134,7 +135,7 @@ def _windows(stretch: Stretch, sensors: list[Sensor], rate: float, seed: int, sc
 
 def synth(
     *,
-    windows: int = 48_384,
+    windows: int = SYNTH_WINDOWS,
     features: int = 12,
     out: PathLike,
     devices: int | None = None,

@@ -15,10 +15,10 @@ from jaxeval.archive.archive import Archive
 from jaxeval.archive.columns import is_numeric
 from jaxeval.archive.labels import FAULT, Codes
 from jaxeval.archive.tasks import Task
-from jaxeval.curves.runs import Classes, Tally
+from jaxeval.curves.runs import Classes
 from jaxeval.curves.segments import segments
 from jaxeval.execution.runner import Runner
-from jaxeval.jobs.source import Source
+from jaxeval.jobs.source import Source, tally_tasks
 from jaxeval.jobs.split import PARTS, TEST, TRAIN, VALIDATION, Split
 
 #: Cuts are tried at about this many places, evenly spread over the rows.
@@ -63,10 +63,7 @@ def read_timeline(source: Source, time: str, runner: Runner, budget: int) -> Tim
     def work(task: Task) -> Classes:
         return Classes.of(task.instants(time), source.codes(task) == FAULT, np.zeros(task.rows, np.bool_))
 
-    tally = Tally(budget)
-    for classes in runner.map(work, source.tasks, "Reading times"):
-        tally.add(classes, runner.sort)
-    tally.seal(runner.sort)
+    tally = tally_tasks(source, work, runner, budget, "Reading times")
     rows = tally.healthy.count + tally.faults.count
     places, ongoing, begun = [], 0, 0
     for segment in segments(tally.healthy, tally.faults):

@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+from jaxeval.errors import listing
+
 
 def safe(text: object) -> str:
     """Control and invisible characters as escapes, so that a column name cannot drive the terminal."""
@@ -19,9 +21,8 @@ def percent(share: float | None) -> str:
     return f"{100 * share:.12f}".rstrip("0") + "%" if "e" in text else text + "%"
 
 
-def names(items: Sequence[str], most: int = 12) -> str:
-    shown = ", ".join(items[:most])
-    return shown if len(items) <= most else f"{shown} and {len(items) - most:,} more"
+def names(items: Sequence[str]) -> str:
+    return listing(items, 12, str)
 
 
 def counted(count: int, noun: str) -> str:
