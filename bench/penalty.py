@@ -32,7 +32,8 @@ def main(root):
     found = {}
     for name, train, test, label in cases(root):
         model = jaxeval.fit(train)
-        models = [replace(model, density=replace(model.density, penalty=penalty)) for penalty in PENALTIES]
+        margins = [replace(model.density.margins, penalty=penalty) for penalty in PENALTIES]
+        models = [replace(model, density=replace(model.density, margins=each)) for each in margins]
         if model.constant and (models[0].score(test) != models[-1].score(test)).any():
             found[name] = [jaxeval.sweep(test, model=each, label=label).average_precision for each in models]
     found["mean"] = np.mean(list(found.values()), axis=0)

@@ -13,8 +13,10 @@ def test_shipped_fleet_is_small_marked_and_worth_detecting():
     assert path.stat().st_size < 2_000_000
     assert b"synthetic" in pq.read_schema(path).metadata
     result = jaxeval.run(path.parent, label="fault")
-    assert (result.splitting["method"], result.validation.rule, result.notes) == ("time", "f1", [])
-    assert 10 * result.base_rate < result.test.average_precision < 0.95
+    assert (result.splitting["method"], result.validation.rule) == ("time", "f1")
+    assert [note for note in result.notes if "supervised" not in note] == []
+    diagonal = jaxeval.run(path.parent, label="fault", kind="diagonal")
+    assert 10 * result.base_rate < diagonal.test.average_precision < result.test.average_precision < 0.99
 
 
 def test_synth_makes_a_fleet(tmp_path):
@@ -39,7 +41,8 @@ def test_synth_gives_the_asked_shape_whatever_the_threads(windows, features, tmp
 
 
 def test_application_servers(public):
-    result = jaxeval.run(public / "asd" / "train", validation=public / "asd" / "test", label="fault").validation
+    train, test = public / "asd" / "train", public / "asd" / "test"
+    result = jaxeval.run(train, validation=test, label="fault", kind="diagonal").validation
     assert (result.roc_auc, result.average_precision) == pytest.approx((0.656232, 0.109423), abs=5e-7)
 
 

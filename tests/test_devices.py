@@ -14,7 +14,8 @@ from test_curves import counts, sample
 import jaxeval
 from jaxeval.archive.archive import open_archive
 from jaxeval.curves import on_device
-from jaxeval.density.diagonal import Diagonal, _add_squares
+from jaxeval.density.density import CELL_SECONDS
+from jaxeval.density.diagonal import _add_squares
 from jaxeval.execution import devices
 from jaxeval.execution.runner import Runner
 from jaxeval.jobs.hardware import Hardware
@@ -49,9 +50,7 @@ def test_auto_takes_a_gpu_only_where_it_should_pay(rows, features, threads, stor
     monkeypatch.setattr(devices, "_handles", lambda platform: [platform])
     archive, _ = open_archive({"x": [1.0]})
     archive.rows, archive.files = rows, ["a.parquet"] * stored
-    with Hardware("auto", None, None, threads, False).runner(
-        [archive], features, Diagonal.cell_seconds, sorts=True
-    ) as runner:
+    with Hardware("auto", None, None, threads, False).runner([archive], features, CELL_SECONDS, sorts=True) as runner:
         assert ["gpu" if device.gpu else "cpu" for device in runner.devices] == [expected]
 
 

@@ -46,13 +46,13 @@ def test_round_trip_without_pickle(windows, tmp_path):
     assert loaded.to_dict() | model.hardware == model.to_dict()
     np.testing.assert_array_equal(loaded.score(table), model.score(table))
     with np.load(tmp_path / "new" / "model", allow_pickle=False) as file:
-        assert [file[name].dtype for name in file] == [np.uint8, np.float64, np.float64]
+        assert {file[name].dtype.name for name in file} == {"uint8", "float64"}
 
 
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"header": FORMAT_1 | {"format": 2}}, "Upgrade"),
+        ({"header": FORMAT_1 | {"format": 3}}, "Upgrade"),
         ({"header": FORMAT_1 | {"threshold": "low"}}, "damaged"),
         ({"header": []}, "damaged"),
         ({"mean": np.array([{}, {}])}, "damaged"),

@@ -121,10 +121,14 @@ def to_arrow(values: NDArray[Any], present: NDArray[np.bool_] | None = None) -> 
     return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), [validity, data])
 
 
+def texts(values: Sequence[str]) -> pa.Array:
+    data = [value.encode(errors="replace") for value in values]
+    offsets = pa.py_buffer(np.cumsum([0, *map(len, data)], dtype=np.int32))
+    return pa.StringArray.from_buffers(len(data), offsets, pa.py_buffer(b"".join(data)))
+
+
 def repeated(text: str | None, count: int) -> pa.Array:
     """A text column that holds one value."""
     if text is None:
         return pa.nulls(count, pa.string())
-    data = text.encode(errors="replace")
-    offsets = pa.py_buffer(np.array([0, len(data)], np.int32))
-    return pa.repeat(pa.StringArray.from_buffers(1, offsets, pa.py_buffer(data))[0], count)
+    return pa.repeat(texts([text])[0], count)

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,8 @@ from jaxeval.errors import InputError
 #: Row groups are joined up to this many rows: long columns spread the cost of each call.
 TASK_ROWS = 1 << 19
 _LEAST_TASK_ROWS = 1 << 16
+#: Or up to this many cells, for a task that holds all its columns at once.
+HELD_CELLS = 1 << 25
 #: Small files are joined up to this many cells, and then decoded whole so that only one is open at a time.
 _JOINED_CELLS = 8_000_000
 
@@ -45,6 +48,8 @@ class Task:
 
     index: int
     pieces: Sequence[Piece]
+    #: The place of its first row in the archive.
+    start: int
     rows: int
     #: Whether to decode on several threads, because there are too few tasks to go round.
     threads: bool
@@ -126,10 +131,12 @@ def _pieces(archive: Archive, part: Part, target: int) -> Iterator[Piece]:
             first, first_row, rows = group + 1, first_row + rows, 0
 
 
-def plan(archive: Archive, width: int, workers: int) -> list[Task]:
-    """Tasks in row order, sized to keep `workers` busy with `width` columns."""
+def plan(archive: Archive, width: int, workers: int, *, held: bool = False) -> list[Task]:
+    """Tasks in row order, sized to keep `workers` busy with `width` columns, which may all be `held` at once."""
     rounds = max(1, -(-archive.rows // (TASK_ROWS * workers)))
     target = max(-(-archive.rows // (rounds * workers)), _LEAST_TASK_ROWS)
+    if held:
+        target = min(target, HELD_CELLS // max(width, 1))
     joined = min(target, _JOINED_CELLS // max(width, 1))
     bundles: list[list[Piece]] = []
     sizes: list[int] = []
@@ -141,8 +148,8 @@ def plan(archive: Archive, width: int, workers: int) -> list[Task]:
             else:
                 bundles.append([piece])
                 sizes.append(piece.rows)
-    threads = len(bundles) < workers
-    return [Task(index, bundle, sizes[index], threads) for index, bundle in enumerate(bundles)]
+    threads, starts = len(bundles) < workers, [0, *accumulate(sizes)]
+    return [Task(index, bundle, starts[index], sizes[index], threads) for index, bundle in enumerate(bundles)]
 
 
 def usual_rows(tasks: Sequence[Task]) -> tuple[int, int]:

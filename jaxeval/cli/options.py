@@ -27,7 +27,15 @@ SummaryOut = Annotated[str | None, text("DIR", "Where to write the summary.")]
 Positive = Annotated[str | None, text("VALUE", "The label values that mean a fault; all others are healthy.")]
 Features = Annotated[list[str] | None, text("COLS", "Comma-separated names or globs. Default: the numeric columns.")]
 Exclude = Annotated[list[str] | None, text("COLS", "Comma-separated names or globs to leave out.")]
-Kind = Annotated[str, Option("--kind", metavar="KIND", help="The model: diagonal.")]
+Kind = Annotated[str, Option("--kind", metavar="KIND", help="diagonal, full, mixture, or auto to try them all.")]
+Transform = Annotated[
+    list[str] | None,
+    text("[COLS=]NAME", "auto, none, log, log1p, sqrt, box-cox or yeo-johnson, as in 'latency*=log'. Repeatable."),
+]
+Derive = Annotated[list[str] | None, text("NAME=FORMULA", "Add a feature, as in 'load = cpu / requests'. Repeatable.")]
+Robust = Annotated[bool, Option("--robust", help="Leave out training windows that look like faults, up to 15%.")]
+Drop = Annotated[bool, Option("--drop/--no-drop", help="Let auto drop features that clearly hide labelled faults.")]
+Sample = Annotated[int | None, text("N", "Windows that mixtures and choices rest on. Default: up to 20,000.")]
 Time = Annotated[str | None, text("COL", "The time column. A sole timestamp column needs no naming.")]
 CurvePoints = Annotated[str, Option(metavar="N|all", help="The most rows in curve.parquet.")]
 Memory = Annotated[str, Option(metavar="SIZE", help="Scores beyond this are spilled to TMPDIR.")]

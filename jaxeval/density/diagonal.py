@@ -3,7 +3,8 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Any, ClassVar
+from types import ModuleType
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -11,10 +12,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jaxeval.density.blanks import still_blank
-from jaxeval.density.tiles import ONE_THREAD, Batching, Block, Cells, Tile, as_matrix, blocks, tiles
+from jaxeval.density.tiles import ONE_THREAD, Batching, Block, Cells, Floats, Tile, as_matrix, blocks, tiles
 
 #: Nats lost when a feature that was constant in training moves. Average precision levels off here (bench/penalty.py).
 CONSTANT_PENALTY = 1000.0
+
+
+def standardised(xp: ModuleType, x: Any, column: Any, constants: bool) -> Any:
+    """z, or NaN for a missing cell. A constant feature's is 0, or what costs the penalty if it has moved."""
+    mean, scale, _, moved, twin = column
+    x = x.astype(xp.float64)
+    z = (x - mean) * scale
+    return xp.where((moved >= 0) & xp.isfinite(z), xp.where((z == 0) | (x == twin), 0.0, moved), z) if constants else z
 
 
 @partial(
@@ -26,16 +35,12 @@ def _add_squares(
     """total + Σ z² over a block. `table` has a column per feature: μ, 1/σ, z if missing, z if moved, twin.
 
     For separate columns on the CPU, `total` and `table` may have a last axis of several models.
-    `finite` promises that no cell is NaN or infinite.
+    With `finite`, a missing cell is not looked for, and gives NaN.
     """
 
     def square(x: jax.Array, *column: jax.Array) -> jax.Array:
-        mean, scale, missing, moved, twin = column
-        z = (x.astype(jnp.float64) - mean) * scale
-        if constants:
-            unchanged = (z == 0) | (x.astype(jnp.float64) == twin)
-            z = jnp.where((moved >= 0) & jnp.isfinite(z), jnp.where(unchanged, 0.0, moved), z)
-        return jnp.square(z if finite else jnp.where(jnp.isnan(z), missing, z))
+        z = standardised(jnp, x, column, constants)
+        return jnp.square(z if finite else jnp.where(jnp.isnan(z), column[2], z))
 
     if whole:
         return total + square(as_matrix(block), *table[:, None, :]).sum(axis=1)
@@ -68,16 +73,12 @@ def _twin(value: float) -> float:
 class Diagonal:
     """Arrays of shape (features,). A variance of 0 marks a feature that was constant in training."""
 
-    kind: ClassVar[str] = "diagonal"
-    #: What a core spends on each freshly decoded cell, in fitting or scoring (docs/benchmarks.md).
-    cell_seconds: ClassVar[float] = 1.5e-9
-
     mean: NDArray[np.float64]
     variance: NDArray[np.float64]
     penalty: float = CONSTANT_PENALTY
 
     @cached_property
-    def _table(self) -> NDArray[np.float64]:
+    def table(self) -> NDArray[np.float64]:
         """The kernel's table, with one more column of no effect for the places that pad a block.
 
         A missing cell takes z² = 1, its expected value. A constant feature has no density to add,
@@ -91,12 +92,31 @@ class Diagonal:
         return np.column_stack([np.stack([self.mean, scale, varies, moved, twins]), [0, 0, 0, -1, 0]])
 
     @cached_property
-    def _peak(self) -> float:
+    def peak(self) -> float:
         return float(-0.5 * (np.log(2 * np.pi) + np.log(self.variance[self.variance > 0])).sum())
+
+    @property
+    def varies(self) -> NDArray[np.bool_]:
+        return self.variance > 0
+
+    def only(self, places: NDArray[np.intp]) -> "Diagonal":
+        return Diagonal(self.mean[places], self.variance[places], self.penalty)
+
+    @np.errstate(over="ignore", invalid="ignore")
+    def standard(self, values: Floats) -> Floats:
+        """The z of a host matrix. Only a feature that varies can be missing."""
+        constants = not self.varies.all()
+        z = standardised(np, values, self.table[:, :-1], constants)
+        return np.where(np.isnan(z) & ~self.varies, 0.0, z) if constants else z
+
+    def squares(self, tile: Any, batching: Batching) -> Any:
+        """Σ z² for each row of a matrix: NaN if a cell is missing."""
+        total, table = batching.xp.zeros(len(tile)), np.ascontiguousarray(self.table[:, :-1])
+        return _add_squares(total, tile, table, constants=not self.varies.all(), whole=batching.whole, finite=True)
 
     def sigma_level(self, k: float) -> float | None:
         """The score at μ ± kσ, if there is just one feature."""
-        return self._peak - k * k / 2 if len(self.mean) == 1 and self.variance[0] else None
+        return self.peak - k * k / 2 if len(self.mean) == 1 and self.variance[0] else None
 
 
 #: A model, and its features' places among the columns that are read.
@@ -120,7 +140,7 @@ class _Totals:
         """Gets ready for a block's tiles."""
         tables = []
         for n, (model, own) in enumerate(zip(self._models, self._own, strict=True)):
-            tables.append(model._table[:, own[index]])
+            tables.append(model.table[:, own[index]])
             if (used := own[index] < len(model.mean)).any():
                 self._blanks[n] = still_blank(self._blanks[n], block, used)
         self._table = np.ascontiguousarray(np.stack(tables, axis=-1) if self._axis else tables[0])
@@ -138,7 +158,7 @@ class _Totals:
     def scores(self) -> Iterator[list[Any]]:
         xp, totals = self._batching.xp, [self._batching.xp.asarray(total) for total in self._totals]
         for n, (model, blank) in enumerate(zip(self._models, self._blanks, strict=True)):
-            scores = [(total[:, n] if self._axis else total) * -0.5 + model._peak for total in totals]
+            scores = [(total[:, n] if self._axis else total) * -0.5 + model.peak for total in totals]
             if blank is not None and len(blank):
                 unscored = np.zeros(self._parts[-1].stop, np.bool_)
                 unscored[blank] = True

@@ -5,61 +5,128 @@ import zipfile
 import zlib
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from statistics import NormalDist
+from typing import Any
 
 import numpy as np
 
+from jaxeval.density.density import DIAGONAL, KINDS, Density
 from jaxeval.density.diagonal import Diagonal
+from jaxeval.density.formulas import from_json
+from jaxeval.density.modes import Modes
+from jaxeval.density.shaping import Shaping
+from jaxeval.density.tiles import Floats
+from jaxeval.density.transforms import DOMAINS, Transform
 from jaxeval.errors import InputError
 from jaxeval.version import __version__
 
-FORMAT = 1
+FORMAT = 2
 _HEADER = "jaxeval"
+#: A feature's usual range leaves out this share of its training values at each end.
+UNUSUAL = 0.01
 
 
 @dataclass(frozen=True)
 class Card:
     """What a model knows besides its density."""
 
-    features: list[str]
-    #: The other columns of the training data, each with the reason.
+    #: The columns of the training data that are no features, each with the reason.
     left_out: dict[str, str]
     #: Training windows: `healthy` and `unverified` were fitted, `anomalous` were left out.
     windows: dict[str, int]
     #: For each feature, the finite training cells.
     counts: list[int]
+    #: Each feature's usual low and high value, before any transform.
+    usual: Floats
     threshold: float | None = None
+    #: The windows of the sample, if the density rests on one.
+    sample: int | None = None
+    #: The windows that a robust fit left out.
+    trimmed: int | None = None
+    #: How `auto` chose.
+    selection: dict[str, Any] | None = None
 
 
-def write_model(path: Path, density: Diagonal, card: Card) -> None:
-    header = {"format": FORMAT, "version": __version__, "kind": density.kind, "penalty": density.penalty}
-    text = json.dumps(header | asdict(card), allow_nan=False)
+def bell_range(margins: Diagonal) -> Floats:
+    """The usual range for want of a sample."""
+    return margins.mean + np.sqrt(margins.variance) * NormalDist().inv_cdf(UNUSUAL) * np.array([[1], [-1]])
+
+
+def write_model(path: Path, density: Density, card: Card) -> None:
+    shaping, margins, about = density.shaping, density.margins, asdict(card)
+    arrays = {"mean": margins.mean, "variance": margins.variance, "usual": about.pop("usual")}
+    header = {
+        "format": FORMAT,
+        "version": __version__,
+        "kind": density.kind,
+        "penalty": margins.penalty,
+        "features": list(shaping.features),
+        "derived": dict(shaping.derived),
+        "transforms": {name: asdict(each) for name, each in shaping.transforms.items()},
+    }
+    text = json.dumps(header | about, allow_nan=False)
+    arrays |= {_HEADER: np.frombuffer(text.encode(), np.uint8), **(asdict(density.modes) if density.modes else {})}
     with path.open("wb") as file:
-        np.savez(file, jaxeval=np.frombuffer(text.encode(), np.uint8), mean=density.mean, variance=density.variance)
+        np.savez(file, **arrays)
 
 
-def _check(density: Diagonal, card: Card) -> None:
-    shape = (len(card.features),)
-    arrays = (density.mean, density.variance)
-    if not card.features or not all(isinstance(name, str) for name in card.features):
+def _check(density: Density, card: Card) -> None:
+    shaping, margins, modes = density.shaping, density.margins, density.modes
+    width, count, names = len(shaping.features), len(modes or ()), list(shaping.features)
+    if not width or not all(isinstance(name, str) for name in names):
         raise ValueError("no feature names")
-    if not all(array.shape == shape and array.dtype == np.float64 for array in arrays) or len(card.counts) != shape[0]:
+    arrays = [(margins.mean, (width,)), (margins.variance, (width,)), (card.usual, (2, width))]
+    positive = [value for each in shaping.transforms.values() for value in (each.scale, each.least)]
+    if modes is not None:
+        arrays += [(modes.weights, (max(count, 1),)), (modes.means, (count, width))]
+        arrays += [(modes.whiteners, (count, width, width))]
+    if (
+        not all(array.shape == shape and array.dtype == np.float64 for array, shape in arrays)
+        or len(card.counts) != width
+        or names[width - len(shaping.derived) :] != list(shaping.derived)
+        or not set(shaping.transforms) <= set(names)
+    ):
         raise ValueError("its arrays do not match its features")
-    numbers = np.concatenate([*arrays, [density.penalty, card.threshold or 0.0]])
-    if not np.isfinite(numbers).all() or (density.variance < 0).any() or density.penalty < 0:
+    if modes is not None:
+        positive += [modes.weights.min(), np.diagonal(modes.whiteners, axis1=1, axis2=2).min()]
+    if (
+        min(positive, default=1) <= 0
+        or not all(each.name in DOMAINS and np.isfinite(each.column).all() for each in shaping.transforms.values())
+        or not all(np.isfinite(array).all() for array, _ in arrays)
+        or not np.isfinite([margins.penalty, card.threshold or 0.0]).all()
+        or min(margins.variance.min(), margins.penalty) < 0
+    ):
         raise ValueError("impossible parameters")
 
 
-def read_model(path: Path) -> tuple[Diagonal, Card]:
+def _unpack(header: dict[str, Any], file: Any) -> tuple[Density, Card]:
+    margins = Diagonal(file["mean"], file["variance"], header["penalty"])
+    if margins.mean.shape != margins.variance.shape:
+        raise ValueError("its arrays do not match each other")
+    if header["format"] == 1:
+        header |= {"derived": {}, "transforms": {}, "sample": None, "trimmed": None, "selection": None}
+    with np.errstate(invalid="ignore"):
+        header["usual"] = bell_range(margins) if header["format"] == 1 else file["usual"]
+    shaping = Shaping(
+        header["features"],
+        {name: from_json(each) for name, each in dict(header["derived"]).items()},
+        {name: Transform(**each) for name, each in dict(header["transforms"]).items()},
+    )
+    modes = None if header["kind"] == DIAGONAL else Modes(*(file[name] for name in Modes.__dataclass_fields__))
+    card = Card(**{name: header[name] for name in Card.__dataclass_fields__})
+    return Density(header["kind"], shaping, margins, modes), card
+
+
+def read_model(path: Path) -> tuple[Density, Card]:
     try:
         with path.open("rb") as handle, np.lib.npyio.NpzFile(handle, allow_pickle=False) as file:
             header = json.loads(file[_HEADER].tobytes())
-            if header["format"] > FORMAT or header["kind"] != Diagonal.kind:
+            if header["format"] > FORMAT or header["kind"] not in KINDS:
                 raise InputError(
                     f"{path} is a {header['kind']} model in format {header['format']} from jaxeval "
                     f"{header['version']}; this is {__version__}, which reads format {FORMAT}. Upgrade jaxeval."
                 )
-            density = Diagonal(file["mean"], file["variance"], header["penalty"])
-        card = Card(**{name: header[name] for name in Card.__dataclass_fields__})
+            density, card = _unpack(header, file)
         _check(density, card)
     except InputError:
         raise

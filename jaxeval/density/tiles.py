@@ -5,18 +5,20 @@ would copy them, and reducing a stacked feature-major array is some 40 times slo
 Kernels are called inside a task's 64-bit scope.
 """
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterable, Iterator
 from itertools import islice
 from types import ModuleType
 from typing import Any, NamedTuple, TypeAlias
 
 import jax.numpy as jnp
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 #: A task's features: a row-major matrix; columns in the model's order; or a matrix that is already on
 #: the device, with each feature's place in it, since picking them out would copy it.
 Cells: TypeAlias = NDArray[Any] | Iterator[NDArray[Any]] | tuple[Any, list[int]]
+Floats: TypeAlias = NDArray[np.float64]
 Block: TypeAlias = NDArray[Any] | tuple[NDArray[Any], ...]
 
 #: Tasks already keep every core busy, so a CPU kernel does not split its loop among them again.
@@ -26,7 +28,7 @@ ONE_THREAD: dict[str, Any] = {"xla_disable_hlo_passes": "cpu-parallel-task-assig
 FOLDED_ROWS = 16
 
 _TILE_ROWS = 1 << 17
-_LEAST_TILE_ROWS = 1 << 12
+LEAST_TILE_ROWS = 1 << 12
 #: Padding this many cells costs about as much as one compilation.
 _WORTH_COMPILING_CELLS = 50_000_000
 
@@ -54,6 +56,16 @@ CPU = Batching(np, block_columns=8, matrix_cells=1 << 20, whole=False)
 GPU = Batching(jnp, block_columns=32, matrix_cells=1 << 24, whole=True)
 
 
+def padded(rows: NDArray[Any], size: int, dtype: DTypeLike) -> NDArray[Any]:
+    """A copy with zeros up to `size` rows. It is aligned to 64 bytes, since only then does JAX share it."""
+    shape = (size, *rows.shape[1:])
+    raw = np.empty(math.prod(shape) * np.dtype(dtype).itemsize + 64, np.uint8)
+    copy = raw[-raw.ctypes.data % 64 :][: len(raw) - 64].view(dtype).reshape(shape)
+    copy[: len(rows)] = rows
+    copy[len(rows) :] = 0
+    return copy
+
+
 class Tile(NamedTuple):
     """Rows `start:stop`, padded with zeros to `size`."""
 
@@ -65,19 +77,13 @@ class Tile(NamedTuple):
         rows = values if len(values) == self.stop - self.start else values[self.start : self.stop]
         if len(rows) == self.size:
             return rows
-        # JAX shares host memory only when it is aligned to 64 bytes.
-        shape = (self.size, *rows.shape[1:])
-        raw = np.empty(int(np.prod(shape)) * rows.itemsize + 64, np.uint8)
-        padded = raw[-raw.ctypes.data % 64 :][: len(raw) - 64].view(rows.dtype).reshape(shape)
-        padded[: len(rows)] = rows
-        padded[len(rows) :] = 0
-        return padded
+        return padded(rows, self.size, rows.dtype)
 
     def cut_block(self, block: Block) -> Block:
         return tuple(map(self.cut, block)) if isinstance(block, tuple) else self.cut(block)
 
 
-def _power_of_two(least: int) -> int:
+def power_of_two(least: int) -> int:
     return 1 << (least - 1).bit_length()
 
 
@@ -85,14 +91,13 @@ def tiles(cells: Cells, rows: int, batching: Batching) -> list[Tile]:
     """Tiles over a task's rows: whole ones uncopied, then the rest padded to a power of two."""
     tile = rows if rows == batching.tile else _TILE_ROWS
     if isinstance(cells, np.ndarray):
-        tile = _power_of_two(max(batching.matrix_cells // cells.shape[1], FOLDED_ROWS))
+        tile = power_of_two(max(batching.matrix_cells // cells.shape[1], FOLDED_ROWS))
     spans = [(start, min(start + tile, rows)) for start in range(0, rows, tile)]
-    return [Tile(start, stop, min(tile, _power_of_two(max(stop - start, _LEAST_TILE_ROWS)))) for start, stop in spans]
+    return [Tile(start, stop, min(tile, power_of_two(max(stop - start, LEAST_TILE_ROWS)))) for start, stop in spans]
 
 
 def _block(columns: list[NDArray[Any]], width: int) -> Block:
-    # bfloat16 and its like have no common type with some others.
-    dtype = np.result_type(*(column.dtype if column.dtype.kind != "V" else np.float32 for column in columns))
+    dtype = common_type(columns)
     columns = [column if column.dtype == dtype else column.astype(dtype) for column in columns]
     return (*columns, *columns[:1] * (width - len(columns)))
 
@@ -113,6 +118,11 @@ def blocks(cells: Cells, features: int, batching: Batching) -> Iterator[tuple[ND
         width = -(-features // -(-features // batching.block_columns))
         for first in range(0, features, width):
             yield np.minimum(np.arange(first, first + width), features), _block(list(islice(cells, width)), width)
+
+
+def common_type(columns: Iterable[Any]) -> np.dtype[Any]:
+    # bfloat16 and its like have no common type with some others.
+    return np.result_type(*{column.dtype if column.dtype.kind != "V" else np.float32 for column in columns})
 
 
 def as_matrix(block: Block) -> Any:

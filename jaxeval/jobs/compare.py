@@ -92,11 +92,13 @@ def _bind(
     columns = [column_scorer(each.column, archive, labels) for each in detectors if each.column is not None]
     if not (models := [each.model for each in detectors if each.model]):
         return Source(archive, [str(each.column) for each in detectors], labels, runner, annotations), None, columns
-    from jaxeval.jobs.model import feature_columns, score_together  # Only models need JAX.
+    from jaxeval.jobs.model import feature_columns  # Only models need JAX.
+    from jaxeval.jobs.scoring import score_together
 
     own = [feature_columns(model, archive, labels, annotations) for model in models]
     places = {name: place for place, name in enumerate(dict.fromkeys(name for names in own for name in names))}
-    source = Source(archive, list(places), labels, runner, annotations)
+    held = not all(model.density.by_column for model in models)
+    source = Source(archive, list(places), labels, runner, annotations, held=held)
     densities = [(model.density, [places[name] for name in names]) for model, names in zip(models, own, strict=True)]
     return source, partial(score_together, densities, source.reader), columns
 

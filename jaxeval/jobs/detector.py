@@ -102,7 +102,8 @@ class Detector:
         if self.model is None:
             name = str(self.column)
             return Source(archive, [name], labels, runner, annotations), column_scorer(name, archive, labels)
-        from jaxeval.jobs.model import bind, score_task
+        from jaxeval.jobs.model import bind
+        from jaxeval.jobs.scoring import score_task
 
         source = bind(self.model, archive, labels, runner, annotations)
         return source, partial(score_task, self.model.density, source.reader)

@@ -29,7 +29,7 @@ class Hardware:
                 "or an address as `scheduler`."
             )
         self._choice, self._scheduler, self._executor = parse_device(device), scheduler, executor
-        self._threads, self._progress = thread_count(threads), progress
+        self.threads, self._progress = thread_count(threads), progress
         self._remote = scheduler is not None or executor is not None
         if self._choice == "gpu" and not self._remote:
             Wish("gpu").devices()  # Before the footers of a large archive are read.
@@ -57,9 +57,9 @@ class Hardware:
             if self._remote and all(archive.files for archive in archives):
                 from jaxeval.execution.cluster import open_cluster
 
-                cluster = stack.enter_context(open_cluster(self._scheduler, self._executor, self._threads))
+                cluster = stack.enter_context(open_cluster(self._scheduler, self._executor, self.threads))
                 cluster.require_paths([file for archive in archives for file in archive.files])
             elif self._remote:
                 archives[0].notes.append("Workers read only files, so with data in memory this job ran here.")
             wish = self._wish(archives, features, cell_seconds, sorts and cluster is None)
-            yield stack.enter_context(Runner(self._threads, self._progress, wish, cluster))
+            yield stack.enter_context(Runner(self.threads, self._progress, wish, cluster))

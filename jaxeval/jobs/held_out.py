@@ -1,6 +1,8 @@
 """Scoring the validation and test rows of a run, and listing their alerts afterwards."""
 
+from collections.abc import Iterator
 from functools import partial
+from itertools import tee
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -9,13 +11,19 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from jaxeval.archive.outputs import write_parquet
-from jaxeval.archive.tasks import Task
+from jaxeval.archive.tasks import HELD_CELLS, Task
 from jaxeval.curves.spill import Scores, Spill, Stored
-from jaxeval.density.diagonal import Diagonal
+from jaxeval.density.density import Density
+from jaxeval.density.rows import Rows, take
+from jaxeval.density.tiles import Cells
 from jaxeval.execution.devices import Device
 from jaxeval.execution.runner import Runner
+from jaxeval.jobs.diagnosis import picks_of, samplers_for
+from jaxeval.jobs.explaining import NAMED, Explainer
 from jaxeval.jobs.listing import Listing
-from jaxeval.jobs.model import Model, score_task
+from jaxeval.jobs.model import Model
+from jaxeval.jobs.sample import Quota, Sample, samples_of, wanted_rows
+from jaxeval.jobs.scoring import feed, score_cells
 from jaxeval.jobs.source import Reader, Source, count_classes
 from jaxeval.jobs.split import TEST, TRAIN, VALIDATION, Deal, Split
 from jaxeval.jobs.tallies import by_class, new_tally, on_host, only
@@ -32,35 +40,54 @@ class _Found(NamedTuple):
 
 
 def _score_parts(
-    density: Diagonal, reader: Reader, listed: int | None, task: Task, device: Device, deal: Deal
-) -> list[_Found]:
+    density: Density,
+    reader: Reader,
+    listed: int | None,
+    task: Task,
+    device: Device,
+    deal: Deal,
+    quotas: dict[str, Quota],
+) -> tuple[list[_Found], dict[str, Sample]]:
+    """Also samples of the validation rows, some of which are picked by their scores."""
     codes = reader.codes(task)
     dealt = deal(task, codes)
     if (dealt == TRAIN).all():
-        return []
-    extras = reader.extras(task, only(dealt != TRAIN, codes))
-    tiles, found = score_task(density, reader, task, device), []
+        return [], {}
+    extras, judged = reader.extras(task, only(dealt != TRAIN, codes)), dealt == VALIDATION
+    cells, batching = feed(reader, task, device)
+    again: Cells | None = None
+    if isinstance(cells, Iterator) and judged.any() and task.rows * len(reader.columns) <= 2 * HELD_CELLS:
+        cells, again = tee(cells)
+    tiles, found = score_cells(density, cells, task.rows, batching), []
+    scores = on_host(tiles, task.rows)
     for part in (VALIDATION, TEST):
         if (rows := dealt == part).any():
-            theirs = only(rows, codes)
-            scores = on_host(tiles, task.rows).compress(rows) if part == listed else None
-            found.append(_Found(part, by_class(tiles, theirs, device, 1, extras), count_classes(theirs), scores))
-    return found
+            theirs, kept = only(rows, codes), scores.compress(rows) if part == listed else None
+            found.append(_Found(part, by_class(tiles, theirs, device, 1, extras), count_classes(theirs), kept))
+    if not judged.any():
+        return found, {}
+    picks = picks_of(task, judged, codes, scores, quotas)
+    taken = take(again or feed(reader, task, device)[0], wanted_rows(picks))
+    return found, samples_of(task, picks, taken, codes, {"score": scores})
 
 
 def _list_alerts(
     reader: Reader,
     part: int,
     listing: Listing,
+    explainer: Explainer,
     task: Task,
-    _device: object,
+    device: Device,
     deal: Deal,
     alerts: tuple[NDArray[np.intp], Scores],
 ) -> pa.Table:
     """`alerts` has the alerting windows' places among the task's rows in this part, and their scores."""
     places, scores = alerts
-    rows = np.flatnonzero(deal(task, reader.codes(task)) == part)[places] if len(places) else places
-    return listing.table(task, rows, [scores, scores])
+    if not len(places):
+        return listing.table(task, places, [])
+    rows = np.flatnonzero(deal(task, reader.codes(task)) == part)[places]
+    cells, batching = feed(reader, task, device)
+    return listing.table(task, rows, [scores, scores], explainer.columns(Rows.of(take(cells, rows), batching)))
 
 
 class HeldOut:
@@ -76,7 +103,7 @@ class HeldOut:
         self._source, self._split = homes[self._last]
         self._in_order: dict[int, Stored] = {}
         self._spill = Spill(budget // 3)
-        self._runner = runner
+        self._runner, self.samplers = runner, samplers_for(model)
         for source, split in sources:
             if split.parts != (TRAIN,):
                 self._score(model, source, split, self._last if alerts else None)
@@ -85,22 +112,25 @@ class HeldOut:
 
     def _score(self, model: Model, source: Source, split: Split, listed: int | None) -> None:
         work = partial(_score_parts, model.density, source.reader, listed)
-        for index, found in enumerate(self._runner.map(work, source.tasks, "Scoring", map(split.dealer, source.tasks))):
+        extras = map(split.dealer, source.tasks), self.samplers.quotas(source.tasks)
+        for index, (found, samples) in enumerate(self._runner.map(work, source.tasks, "Scoring", *extras)):
+            self.samplers.add(samples)
             for part, batch, counts, scores in found:
                 self.tallies[part].add(batch)
                 self.counts[part] += counts
                 if scores is not None:
                     self._in_order[index] = self._spill.keep(scores)
 
-    def write_alerts(self, path: Path, threshold: float | None) -> None:
-        """The last part's alerting windows in input order, with the columns that say which they are."""
+    def write_alerts(self, path: Path, model: Model) -> None:
+        """The last part's alerting windows in input order, with the columns that say which they are, and why."""
         source, annotations = self._source, self._source.reader.annotations
         wanted = {
             source.labels.name if source.labels else None,
             self._split.about.get("time"),
             *(annotations.roles if annotations else []),
         }
-        listing = Listing(source.archive, ["log_density", "score"], wanted)
+        threshold, explainer = model.threshold, model.explainer(NAMED)
+        listing = Listing(source.archive, ["log_density", "score"], wanted, explainer.fields)
 
         def alerts(task: Task, limit: float) -> tuple[NDArray[np.intp], Scores]:
             scores = self._in_order[task.index]()
@@ -109,6 +139,6 @@ class HeldOut:
 
         tasks = [] if threshold is None else [source.tasks[index] for index in self._in_order]
         found = [] if threshold is None else (alerts(task, threshold) for task in tasks)
-        work = partial(_list_alerts, source.reader, self._last, listing)
+        work = partial(_list_alerts, source.reader, self._last, listing, explainer)
         tables = self._runner.map(work, tasks, "Listing alerts", map(self._split.dealer, tasks), found)
         write_parquet(path, "alerts", listing.schema, tables)

@@ -15,8 +15,14 @@ from jaxeval.jobs.kept import kept_types, with_kept
 
 
 class Listing:
-    def __init__(self, archive: Archive, own: Iterable[str], wanted: set[str | None]) -> None:
-        """Its columns: `file`, `row`, `own` (float64), then the `wanted` ones and the times, identifiers and text."""
+    def __init__(
+        self,
+        archive: Archive,
+        own: Iterable[str],
+        wanted: set[str | None],
+        more: Iterable[tuple[str, pa.DataType]] = (),
+    ) -> None:
+        """Its columns: `file`, `row`, `own` (float64), `more`, the `wanted` ones, times, identifiers and text."""
         context = [
             name
             for name in archive.types
@@ -25,14 +31,16 @@ class Listing:
             and not pa.types.is_nested(kind)
         ]
         self._kept, self._from_files = kept_types(archive, context), bool(archive.files)
-        ours = [("file", pa.string()), ("row", pa.int64()), *((name, pa.float64()) for name in own)]
+        ours = [("file", pa.string()), ("row", pa.int64()), *((name, pa.float64()) for name in own), *more]
         self.schema = with_kept(ours, self._kept)
 
     def name_of(self, column: str) -> str:
         """An input column's name here, which differs if it clashes with one of ours."""
         return self.schema.names[-len(self._kept) :][list(self._kept).index(column)]
 
-    def table(self, task: Task, rows: NDArray[np.intp], own: list[NDArray[Any]]) -> pa.Table:
+    def table(
+        self, task: Task, rows: NDArray[np.intp], own: list[NDArray[Any]], more: Iterable[pa.Array] = ()
+    ) -> pa.Table:
         """`rows` are places in the task, in order."""
         if not len(rows):
             return pa.Table.from_batches([], self.schema)
@@ -41,6 +49,6 @@ class Listing:
             numbers.append(rows[(rows >= start) & (rows < start + piece.rows)] - start + piece.first_row)
             files.append(repeated(piece.part.name if self._from_files else None, len(numbers[-1])))
             start += piece.rows
-        columns = [pa.chunked_array(files), *map(to_arrow, [np.concatenate(numbers), *own])]
+        columns = [pa.chunked_array(files), *map(to_arrow, [np.concatenate(numbers), *own]), *more]
         columns += [column.take(to_arrow(rows)) for column in task.table(self._kept)]
         return pa.Table.from_arrays(columns, schema=self.schema)

@@ -2,11 +2,12 @@
 
 import math
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable
+from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,24 +20,44 @@ from jaxeval.archive.staging import staged
 from jaxeval.archive.tasks import Task
 from jaxeval.archive.thresholds import as_threshold
 from jaxeval.curves.spill import Scores
-from jaxeval.density.diagonal import Diagonal, Placed, log_densities
+from jaxeval.density.density import Density
+from jaxeval.density.explain import constant_of, contributions
+from jaxeval.density.formulas import spell
+from jaxeval.density.rows import Rows
 from jaxeval.density.store import Card, read_model, write_model
-from jaxeval.density.tiles import CPU, GPU, Batching, Cells
+from jaxeval.density.tiles import GPU
+from jaxeval.density.transforms import Transform
 from jaxeval.errors import InputError
 from jaxeval.execution.devices import Device
 from jaxeval.execution.runner import Runner
+from jaxeval.jobs.explaining import Explainer
 from jaxeval.jobs.hardware import Hardware
+from jaxeval.jobs.scoring import feed, score_task
 from jaxeval.jobs.source import Reader, Source
-from jaxeval.jobs.tallies import Tiles, on_host
+from jaxeval.jobs.tallies import on_host
 from jaxeval.summary import MARK
 from jaxeval.version import __version__
+
+
+class Mode(NamedTuple):
+    weight: float
+    mean: Scores
+    covariance: Scores
+
+
+class Explanation(NamedTuple):
+    features: list[str]
+    #: (windows, features), in nats. The lower, the more that feature is to blame.
+    contributions: Scores
+    #: A window's score is this plus the sum of its contributions.
+    constant: float
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Model:
     """A fitted density. `jaxeval.fit`, `jaxeval.run` and `jaxeval.load` make one."""
 
-    density: Diagonal
+    density: Density
     card: Card
     #: What was noticed while reading the training data.
     notes: list[str] = field(default_factory=list)
@@ -49,20 +70,40 @@ class Model:
 
     @property
     def features(self) -> list[str]:
-        return list(self.card.features)
+        return list(self.density.shaping.features)
+
+    @property
+    def derived(self) -> dict[str, str]:
+        """Each derived feature's formula."""
+        return {name: spell(formula) for name, formula in self.density.shaping.derived.items()}
+
+    @property
+    def transforms(self) -> dict[str, Transform]:
+        """By feature. Calling one on an array gives the transformed values and their log-slopes."""
+        return dict(self.density.shaping.transforms)
 
     @property
     def mean(self) -> Scores:
-        return self.density.mean.copy()
+        """Like the other parameters, it is of the features after their transforms."""
+        return self.density.margins.mean.copy()
 
     @property
     def variance(self) -> Scores:
         """Divided by n. It is 0 for a feature that was constant in training."""
-        return self.density.variance.copy()
+        return self.density.margins.variance.copy()
+
+    @property
+    def modes(self) -> list[Mode]:
+        """The Gaussians that it mixes: just one, unless it is a mixture."""
+        if (modes := self.density.modes) is None:
+            return [Mode(1.0, self.mean, np.diag(self.variance))]
+        scale = np.sqrt(self.variance)
+        means, covariances = self.mean + modes.means * scale, modes.covariances * scale * scale[:, None]
+        return [Mode(*each) for each in zip(modes.weights.tolist(), means, covariances, strict=True)]
 
     @property
     def constant(self) -> list[str]:
-        return [self.card.features[index] for index in np.flatnonzero(self.density.variance == 0)]
+        return [name for name, varies in zip(self.features, self.density.margins.varies, strict=True) if not varies]
 
     @property
     def threshold(self) -> float | None:
@@ -72,7 +113,7 @@ class Model:
     @property
     def cost(self) -> tuple[int, float]:
         """Its features, and the seconds that a core takes to score each."""
-        return len(self.card.features), self.density.cell_seconds
+        return len(self.density.shaping.inputs), self.density.cell_seconds
 
     def with_threshold(self, threshold: float | None) -> "Model":
         threshold = None if threshold is None else as_threshold(threshold)
@@ -101,11 +142,30 @@ class Model:
             found = runner.map(partial(_scores, self.density, source.reader), source.tasks, "Scoring")
             if archive.is_resident:
                 return _joined_on_device(list(found), runner.devices[0])
-            scores, start = np.empty(archive.rows), 0
-            for some in found:
-                scores[start : start + len(some)] = some
-                start += len(some)
-        return scores
+            return _stacked(found, (archive.rows,))
+
+    def explain(
+        self,
+        data: Any,
+        *,
+        device: str = "auto",
+        scheduler: str | None = None,
+        executor: Any = None,
+        threads: int | None = None,
+        progress: bool | None = None,
+    ) -> Explanation:
+        """Every feature's contribution to every window's score."""
+        hardware = Hardware(device, scheduler, executor, threads, progress)
+        archive, _ = open_archive(hardware.admit(data))
+        with hardware.runner([archive], *self.cost) as runner:
+            source = bind(self, archive, None, runner, held=True)
+            found = runner.map(partial(_contributions, self.density, source.reader), source.tasks, "Explaining")
+            return Explanation(
+                self.features, _stacked(found, (archive.rows, len(self.features))), constant_of(self.density)
+            )
+
+    def explainer(self, count: int) -> Explainer:
+        return Explainer(self.density, self.card.usual, min(count, len(self.features)))
 
     def save(self, path: PathLike) -> None:
         with staged(path, "model") as files:
@@ -115,16 +175,22 @@ class Model:
         return {MARK: __version__, **describe(self), **self.hardware, "notes": list(self.notes)}
 
     def __repr__(self) -> str:
-        return f"Model(kind={self.kind!r}, features={len(self.card.features)}, threshold={self.threshold})"
+        return f"Model(kind={self.kind!r}, features={len(self.features)}, threshold={self.threshold})"
 
 
 def describe(model: Model) -> dict[str, Any]:
     return {
         "kind": model.kind,
         "features": model.features,
+        "modes": len(model.density.modes or [0]),
+        "derived": model.derived,
+        "transforms": {name: {"name": each.name, "power": each.power} for name, each in model.transforms.items()},
         "constant": model.constant,
         "left_out": dict(model.card.left_out),
         "training": dict(model.card.windows),
+        "sample": model.card.sample,
+        "trimmed": model.card.trimmed,
+        "selection": deepcopy(model.card.selection),
         "threshold": model.threshold,
     }
 
@@ -143,8 +209,8 @@ def as_model(model: Model | PathLike) -> Model:
 def feature_columns(
     model: Model, archive: Archive, labels: Labels | None, annotations: Annotations | None
 ) -> list[str]:
-    """The model's features in the archive's spelling. None of them may be a column that tells the classes apart."""
-    columns = find_features(archive, model.card.features, model.card.left_out)
+    """The model's inputs in the archive's spelling. None of them may be a column that tells the classes apart."""
+    columns = find_features(archive, model.density.shaping.inputs, model.card.left_out)
     roles = (annotations.roles if annotations else {}) | ({labels.name: "label"} if labels else {})
     for name, role in roles.items():
         if name in columns:
@@ -156,33 +222,37 @@ def feature_columns(
 
 
 def bind(
-    model: Model, archive: Archive, labels: Labels | None, runner: Runner, annotations: Annotations | None = None
+    model: Model,
+    archive: Archive,
+    labels: Labels | None,
+    runner: Runner,
+    annotations: Annotations | None = None,
+    *,
+    held: bool = False,
 ) -> Source:
-    """The archive as a source of the model's features."""
-    return Source(archive, feature_columns(model, archive, labels, annotations), labels, runner, annotations)
+    """The archive as a source of the model's inputs."""
+    columns = feature_columns(model, archive, labels, annotations)
+    return Source(archive, columns, labels, runner, annotations, held=held or not model.density.by_column)
 
 
-def feed(reader: Reader, task: Task, device: Device) -> tuple[Cells, Batching]:
-    """A task's features, and the shapes to give them to this device in."""
-    batching = (GPU if device.gpu else CPU).suited(*reader.usual_rows, len(reader.columns))
-    if task.home is not None:
-        batching = batching._replace(tile=task.rows)
-    return task.cells(reader.columns, narrow=device.gpu), batching
-
-
-def score_together(densities: Sequence[Placed], reader: Reader, task: Task, device: Device) -> list[Any]:
-    """Each density's tiles."""
-    cells, batching = feed(reader, task, device)
-    return log_densities(densities, cells, len(reader.columns), task.rows, batching)
-
-
-def score_task(density: Diagonal, reader: Reader, task: Task, device: Device) -> Tiles:
-    return score_together([(density, range(len(reader.columns)))], reader, task, device)[0]
-
-
-def _scores(density: Diagonal, reader: Reader, task: Task, device: Device) -> Any:
+def _scores(density: Density, reader: Reader, task: Task, device: Device) -> Any:
     tiles = score_task(density, reader, task, device)
-    return tiles[0] if task.home is not None else on_host(tiles, task.rows)
+    if task.home is None:
+        return on_host(tiles, task.rows)
+    return GPU.xp.asarray(tiles[0]) if len(tiles[0]) == task.rows else GPU.xp.concatenate(list(tiles))[: task.rows]
+
+
+def _contributions(density: Density, reader: Reader, task: Task, device: Device) -> Scores:
+    cells, batching = feed(reader, task, device)
+    return np.concatenate([contributions(density, x, batching) for _, x in Rows(cells, task.rows, batching).chunks()])
+
+
+def _stacked(pieces: Iterable[Scores], shape: tuple[int, ...]) -> Scores:
+    whole, start = np.empty(shape), 0
+    for some in pieces:
+        whole[start : start + len(some)] = some
+        start += len(some)
+    return whole
 
 
 def _joined_on_device(pieces: list[Any], device: Device) -> Any:

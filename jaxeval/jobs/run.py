@@ -16,22 +16,23 @@ from jaxeval.curves.gaps import ROUNDING
 from jaxeval.curves.rules import Rule, parse_rule
 from jaxeval.curves.spill import budget_bytes
 from jaxeval.defaults import CURVE_POINTS, DEFAULT_MEMORY
-from jaxeval.density.diagonal import Diagonal
 from jaxeval.density.store import write_model
 from jaxeval.errors import InputError
 from jaxeval.execution.runner import Runner
 from jaxeval.jobs.curve_table import curve_limit, write_curve
-from jaxeval.jobs.fit import check_kind, fit_source
+from jaxeval.jobs.diagnosis import diagnose, supervised_hint
 from jaxeval.jobs.hardware import Hardware
 from jaxeval.jobs.held_out import HeldOut
 from jaxeval.jobs.judging import Judging
-from jaxeval.jobs.model import Model, bind, describe
+from jaxeval.jobs.model import Model, describe, feature_columns
+from jaxeval.jobs.recipe import Recipe, Settings
 from jaxeval.jobs.run_inputs import RunInputs
 from jaxeval.jobs.source import Reader, Source, name_counts
 from jaxeval.jobs.split import PARTS, TEST, TRAIN, VALIDATION, Split, random_split, whole
 from jaxeval.jobs.sweep import SWEEP_FILES
 from jaxeval.jobs.sweep_result import SweepResult
 from jaxeval.jobs.timeline import read_timeline, time_split
+from jaxeval.jobs.training import Rounds, Training
 from jaxeval.summary import MARK, to_json
 from jaxeval.version import __version__
 
@@ -57,6 +58,8 @@ class RunResult:
     base_rate: float | None
     #: `given`, or whose it is: the `archive`'s or the `validation` data's.
     base_rate_from: str = field(repr=False)
+    #: The features' shapes and the model's errors, on validation rows.
+    diagnostics: dict[str, Any] = field(repr=False)
     notes: list[str] = field(repr=False)
 
     @property
@@ -73,6 +76,7 @@ class RunResult:
             "base_rate_from": self.base_rate_from,
             "validation": self.validation.to_dict(),
             "test": self.test and self.test.to_dict(),
+            "diagnostics": self.diagnostics,
             **self.hardware,
             "notes": list(self.notes),
         }
@@ -123,7 +127,12 @@ def run(
     label: Any = None,
     validation: Any = None,
     test: Any = None,
-    kind: str = "diagonal",
+    kind: str = "auto",
+    transform: Settings = None,
+    derive: Settings = None,
+    robust: bool = False,
+    drop: bool = True,
+    sample: int | None = None,
     choose: str | None = None,
     base_rate: float | str | None = None,
     weight: str | None = None,
@@ -148,7 +157,7 @@ def run(
 
     Parts that are not given are split from `data`. With `validation`, `data` needs no label column.
     """
-    check_kind(kind)
+    recipe = Recipe(kind, transform, derive, robust=robust, drop=drop, sample=sample, seed=seed)
     curve_limit(curve_points)
     judging = Judging(
         "f1" if choose is None else choose, base_rate=base_rate, weight=weight, fault_type=fault_type, beta=beta
@@ -166,19 +175,27 @@ def run(
         time=time,
         split=split,
         judging=judging,
+        recipe=recipe,
+        threads=hardware.threads,
     )
 
     with (
         staged(out, RUN_FILES, inputs.files) as files,
-        hardware.runner([*inputs.archives.values()], len(inputs.features), Diagonal.cell_seconds, sorts=True) as runner,
+        hardware.runner([*inputs.archives.values()], *recipe.cost(inputs.shaping), sorts=True) as runner,
     ):
-        training = Source(inputs.archives[TRAIN], inputs.features, inputs.labels[TRAIN], runner)
-        dealt = _split(inputs, training, seed, runner, budget)
-        model = fit_source(training, inputs.left_out, runner, dealt)
-        splits = {part: whole(part) for part in given} | {TRAIN: dealt}
         sources = {
-            part: bind(model, inputs.archives[part], inputs.labels[part], runner, inputs.annotations[part])
-            for part in given
+            part: Source(
+                archive, inputs.columns[part], inputs.labels[part], runner, inputs.annotations[part], held=True
+            )
+            for part, archive in inputs.archives.items()
+        }
+        dealt = _split(inputs, sources[TRAIN], seed, runner, budget)
+        splits = {part: whole(part) for part in given} | {TRAIN: dealt}
+        training = Training(recipe, inputs.shaping, Rounds(sources[TRAIN], dealt), runner)
+        model = training.model(inputs.left_out, Rounds(sources[inputs.judged], splits[inputs.judged]), inputs.clock)
+        sources = {
+            part: each.reading(feature_columns(model, each.archive, each.labels, inputs.annotations[part]))
+            for part, each in sources.items()
         }
         held_out = HeldOut(model, [(sources[part], splits[part]) for part in given], runner, budget, alerts=bool(files))
 
@@ -190,11 +207,11 @@ def run(
         rate = judging.base_rate or _base_rate(judged, own_counts, runner)
         origin = "given" if judging.base_rate else "archive" if validation is None else "validation"
         notes, rule = inputs.notes() + dealt.notes, judging.rule_for(model)
+        incidents = dealt.about.get("incidents", {})
+        if validation is not None and inputs.clock is not None:
+            incidents = {"validation": read_timeline(judged, inputs.clock, runner, budget).incidents}
         if choose is None:
-            incidents = dealt.about.get("incidents", {}).get("validation")
-            if validation is not None and inputs.clock is not None:
-                incidents = read_timeline(judged, inputs.clock, runner, budget).incidents
-            rule = _default_rule(incidents, notes)
+            rule = _default_rule(incidents.get("validation"), notes)
         curves = {
             part: judging.curve(tally, judged.reader.annotations, 1.0, ROUNDING, rate)
             for part, tally in held_out.tallies.items()
@@ -206,10 +223,12 @@ def run(
         if tested is None:
             notes.append("With no test set, nothing measures generalisation: these rows also chose the threshold.")
         model = model.with_threshold(chose.verdict.threshold)
-        result = RunResult(model, chose, tested, counts, dealt.about, rate, origin, notes)
+        notes += supervised_hint(sum(each["anomalous"] for each in counts.values()), sum(incidents.values()) or None)
+        diagnostics = diagnose(model, judged, held_out.samplers, chose.chosen)
+        result = RunResult(model, chose, tested, counts, dealt.about, rate, origin, diagnostics, notes)
         if files:
             write_model(files["model"], model.density, model.card)
-            held_out.write_alerts(files["alerts"], model.threshold)
+            held_out.write_alerts(files["alerts"], model)
             write_curve(files["curve"], curves[VALIDATION], curve_points, chose.chosen)
             files["summary"].write_text(to_json(result.to_dict()))
     return result

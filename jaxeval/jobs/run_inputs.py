@@ -10,6 +10,7 @@ from jaxeval.archive.features import Names, choose_features, find_features
 from jaxeval.archive.labels import Labels, Positive, open_labelled
 from jaxeval.errors import InputError, listing
 from jaxeval.jobs.judging import Judging
+from jaxeval.jobs.recipe import Recipe
 from jaxeval.jobs.split import PARTS, TRAIN, VALIDATION
 from jaxeval.jobs.timeline import time_columns
 
@@ -46,6 +47,8 @@ class RunInputs:
         time: str | None,
         split: str,
         judging: Judging,
+        recipe: Recipe,
+        threads: int,
     ) -> None:
         """`data` has an entry for each part that was given; the others come out of the one for TRAIN."""
         if len(data) > 1 and not isinstance(label, str | None):
@@ -70,9 +73,14 @@ class RunInputs:
         named = {"time": time, **judging.columns}
         roles = {train.find(name): role.replace("_", " ") for role, name in named.items() if name is not None}
         roles[labels.name if labels else None] = "label"
-        self.features, self.left_out = choose_features(train, features, exclude, roles)
-        for part in data.keys() - {TRAIN}:
-            find_features(self.archives[part], self.features, self.left_out)
+        features, self.left_out = choose_features(train, features, exclude, roles)
+        self.shaping = recipe.shaping(train, features, roles, threads)
+        #: The columns to read, as each part's data spells them.
+        self.columns = {TRAIN: self.shaping.inputs} | {
+            part: find_features(self.archives[part], self.shaping.inputs, self.left_out)
+            for part in data
+            if part != TRAIN
+        }
 
     @property
     def files(self) -> list[str]:

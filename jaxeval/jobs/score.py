@@ -15,15 +15,21 @@ from jaxeval.archive.outputs import PathLike, write_parquet, write_part
 from jaxeval.archive.staging import staged
 from jaxeval.archive.tasks import Task
 from jaxeval.archive.thresholds import one_threshold
-from jaxeval.density.diagonal import Diagonal
+from jaxeval.density.density import Density
+from jaxeval.density.rows import Rows
 from jaxeval.execution.devices import Device
+from jaxeval.jobs.explaining import Explainer
 from jaxeval.jobs.hardware import Hardware
 from jaxeval.jobs.kept import kept_types, with_kept
-from jaxeval.jobs.model import Model, as_model, bind, score_task
+from jaxeval.jobs.model import Model, as_model, bind
+from jaxeval.jobs.scoring import feed, score_cells
 from jaxeval.jobs.source import Reader
 from jaxeval.jobs.tallies import on_host
+from jaxeval.options import count
 from jaxeval.summary import MARK, json_number
 from jaxeval.version import __version__
+
+MOST_EXPLAINED = 1000
 
 
 @dataclass(frozen=True)
@@ -52,19 +58,24 @@ class ScoreResult:
 
 @dataclass(frozen=True)
 class _Scoring:
-    density: Diagonal
+    density: Density
     reader: Reader
     threshold: float | None
     kept: dict[str, pa.DataType]
     schema: pa.Schema
     #: Where each task writes its own rows instead of returning them.
     folder: Path | None
+    explainer: Explainer | None
 
     def __call__(self, task: Task, device: Device) -> tuple[pa.Table | None, list[int]]:
         """The task's rows, and how many are unscored and alert."""
-        scores = on_host(score_task(self.density, self.reader, task, device), task.rows)
+        (cells, batching), blamed = feed(self.reader, task, device), []
+        if self.explainer:
+            rows = Rows(cells, task.rows, batching)
+            cells, blamed = rows.cells, self.explainer.columns(rows)
+        scores = on_host(score_cells(self.density, cells, task.rows, batching), task.rows)
         alerts = [] if self.threshold is None else [scores < self.threshold]
-        columns = [*map(to_arrow, [scores, scores, *alerts]), *task.table(self.kept)]
+        columns = [*map(to_arrow, [scores, scores, *alerts]), *blamed, *task.table(self.kept)]
         table = pa.Table.from_arrays(columns, schema=self.schema)
         if self.folder:
             write_part(self.folder, "scores", task.index, table)
@@ -80,6 +91,7 @@ def score(
     keep: Names = None,
     threshold: float | str | None = None,
     epsilon: float | str | None = None,
+    explain: int | None = None,
     device: str = "auto",
     scheduler: str | None = None,
     executor: Any = None,
@@ -88,7 +100,8 @@ def score(
 ) -> ScoreResult:
     """Writes `log_density`, `score`, `alert` (given a threshold) and the kept columns to `out`, or to `.table`.
 
-    On a cluster `out` is a folder of parts, which the workers write.
+    `explain` names that many of the features that most lowered each score. On a cluster `out` is a folder of parts,
+    which the workers write.
     """
     fitted = as_model(model)
     limit = one_threshold(threshold, epsilon)
@@ -97,16 +110,19 @@ def score(
     archive, _ = open_archive(hardware.admit(data))
     kept = kept_types(archive, match(archive, keep, "--keep"))
     own = [("log_density", pa.float64()), ("score", pa.float64())]
-    schema = with_kept(own if limit is None else [*own, ("alert", pa.bool_())], kept)
+    own += [("alert", pa.bool_())] * (limit is not None)
+    named = 0 if explain is None else count(explain, "--explain", 0, MOST_EXPLAINED)
+    explainer = fitted.explainer(named) if named else None
+    schema = with_kept(own + (explainer.fields if explainer else []), kept)
     counts = np.zeros(2, np.int64)
 
     with (
         hardware.runner([archive], *fitted.cost) as runner,
         staged(out, "scores", archive.files, in_parts=runner.cluster is not None) as files,
     ):
-        source = bind(fitted, archive, None, runner)
+        source = bind(fitted, archive, None, runner, held=bool(named))
         folder = files["scores"].absolute() if files and runner.cluster else None
-        work = _Scoring(fitted.density, source.reader, limit, kept, schema, folder)
+        work = _Scoring(fitted.density, source.reader, limit, kept, schema, folder, explainer)
 
         def tables() -> Iterator[pa.Table]:
             for table, counted in runner.map(work, source.tasks, "Scoring"):

@@ -1,7 +1,8 @@
 """An archive made ready for a job: its tasks, and what a task needs to read its rows."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from copy import copy
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -46,10 +47,19 @@ class Source:
         labels: Labels | None,
         runner: Runner,
         annotations: Annotations | None = None,
+        *,
+        held: bool = False,
     ) -> None:
+        """With `held`, a task will hold all its columns at once."""
         self.archive, self.columns, self.labels = archive, columns, labels
-        self.tasks = plan(archive, len(columns), runner.slots)
+        self.tasks = plan(archive, len(columns), runner.slots, held=held)
         self.reader = Reader(columns, labels, usual_rows(self.tasks), annotations)
+
+    def reading(self, columns: Sequence[str]) -> "Source":
+        """The same tasks over other columns."""
+        other = copy(self)
+        other.columns, other.reader = columns, replace(self.reader, columns=columns)
+        return other
 
     def check_positive(self, faults: int, runner: Runner) -> None:
         if self.labels and self.labels.has_positive and not faults:

@@ -1,8 +1,9 @@
 """Sweeps and runs in a terminal."""
 
 from jaxeval.report.ledger import TITLES, point_lines
+from jaxeval.report.models import diagnosis_lines, kind_text, model_lines, selection_lines
 from jaxeval.report.tables import Lines, line, table
-from jaxeval.report.text import amount, counted, decimal, names, percent, span
+from jaxeval.report.text import amount, counted, decimal, percent, span
 from jaxeval.summary import Summary
 
 
@@ -100,17 +101,6 @@ def sweep_lines(sweep: Summary) -> Lines:
         yield from _points(sweep["points"], sweep["more_points"])
 
 
-def model_lines(model: Summary) -> Lines:
-    yield line(f"Features ({len(model['features']):,}): {names(model['features'])}")
-    if model["constant"]:
-        yield line(f"Constant in training, so any change is penalised: {names(model['constant'])}")
-    by_reason: dict[str, list[str]] = {}
-    for name, reason in model["left_out"].items():
-        by_reason.setdefault(reason, []).append(name)
-    if by_reason:
-        yield line("Left out: " + "; ".join(f"{names(some)} ({reason})" for reason, some in by_reason.items()))
-
-
 def _split(run: Summary) -> Lines:
     how = run["splitting"]
     yield line(
@@ -130,9 +120,13 @@ def _split(run: Summary) -> Lines:
 
 
 def run_lines(run: Summary) -> Lines:
+    yield line(f"Model: a {kind_text(run['model'])}", "bold")
     yield from model_lines(run["model"])
     yield ""
     yield from _split(run)
+    yield from selection_lines(run["model"])
+    yield ""
+    yield from diagnosis_lines(run["diagnostics"])
     yield ""
     whose = {"given": "given", "validation": "validation data's", "archive": "archive's"}[run["base_rate_from"]]
     rate = f", at the {whose} base rate of {percent(run['base_rate'])}" if run["base_rate"] else ""

@@ -5,7 +5,8 @@ from rich.text import Text
 
 from jaxeval.report.contrasts import compare_lines, drift_lines
 from jaxeval.report.ledger import ledger_lines
-from jaxeval.report.sweep import model_lines, run_lines, sweep_lines
+from jaxeval.report.models import kind_text, model_lines, selection_lines
+from jaxeval.report.sweep import run_lines, sweep_lines
 from jaxeval.report.tables import Lines, line, table
 from jaxeval.report.text import amount, counted, percent
 from jaxeval.summary import Summary
@@ -15,11 +16,12 @@ def fit_lines(model: Summary) -> Lines:
     windows = model["training"]
     fitted = counted(windows["healthy"] + windows["unverified"], "window")
     yield line(
-        f"Fitted a {model['kind']} Gaussian to {fitted} ({windows['healthy']:,} healthy, "
+        f"Fitted a {kind_text(model)} to {fitted} ({windows['healthy']:,} healthy, "
         f"{windows['unverified']:,} unverified), leaving out {counted(windows['anomalous'], 'fault')}.",
         "bold",
     )
     yield from model_lines(model)
+    yield from selection_lines(model)
 
 
 def score_lines(result: Summary) -> Lines:

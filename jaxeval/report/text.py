@@ -35,7 +35,7 @@ def amount(value: float) -> str:
     """A count exactly, and a sum of weights to about four digits at least."""
     return (
         f"{value:,.0f}"
-        if isinstance(value, float) and value >= 1000
+        if isinstance(value, float) and abs(value) >= 1000 and abs(value) < 1e15
         else f"{value:,}"
         if isinstance(value, int)
         else f"{value:.4g}"

@@ -1,0 +1,75 @@
+"""Each feature's contribution to a window's score.
+
+Correlated features share the squared distance by the whitening that stays closest to them (Garthwaite and Koch, 2016):
+the inverse square root of the correlation matrix. Unlike a Cholesky factor, it does not depend on their order.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from jaxeval.density.density import Density, Standard
+from jaxeval.density.modes import Modes, times
+from jaxeval.density.tiles import Batching, Floats
+
+_LEAST_SHARE = 1e-12
+
+
+def constant_of(density: Density) -> float:
+    """A window's score is this plus its contributions."""
+    return (
+        density.margins.peak + density.shaping.usual_slope + (float(density.modes.tops.max()) if density.modes else 0)
+    )
+
+
+def _joint(modes: Modes, seen: Standard, batching: Batching) -> Floats:
+    holes, squares = seen.holes, np.zeros_like(seen.z)
+    level, shares = modes.posterior(seen.z, holes, batching)
+    filled: Iterator[Floats] = (centred for centred, _, _ in modes.centred(seen.z, holes, batching))
+    for mode, share in enumerate(shares):
+        rows = np.flatnonzero(share > _LEAST_SHARE)
+        own = next(filled)[rows] if holes else seen.z[rows] - modes.means[mode]
+        if len(rows):
+            squares[rows] += share[rows, None] * times(own, modes.roots[mode], batching) ** 2
+    if holes:  # What fell to a missing cell goes to those that are present.
+        present = np.where(holes.missing, 0, squares)
+        scale = squares.sum(axis=1) / np.maximum(present.sum(axis=1), 1e-100)
+        squares = np.where(holes.missing, 1, present * scale[:, None])
+    squares *= -0.5
+    # A rare or wide mode costs something that is no one feature's doing, so all share it.
+    return squares + ((level - modes.tops.max() - squares.sum(axis=1)) / squares.shape[1])[:, None]
+
+
+@np.errstate(over="ignore", invalid="ignore")
+def contributions(density: Density, x: Floats, batching: Batching) -> Floats:
+    """For a host matrix of inputs. They are NaN in an unscored window."""
+    seen = density.standard(x)
+    found = _joint(density.modes, seen, batching) if density.modes else np.where(np.isnan(seen.z), 1, seen.z**2) / -2
+    if density.shaping.transforms:
+        found += seen.slopes
+    found[seen.infinite], found[seen.blank] = -np.inf, np.nan
+    return found
+
+
+class Blame(NamedTuple):
+    """Arrays of shape (windows, K), the lowest contribution first."""
+
+    #: Among the features; −1 where fewer than K cells are present.
+    places: NDArray[np.intp]
+    #: Before any transform.
+    values: Floats
+    contributions: Floats
+
+
+def blame(density: Density, x: Floats, count: int, batching: Batching) -> Blame:
+    values, found = density.shaping.values(x), contributions(density, x, batching)
+    by_name = np.argsort(density.shaping.features)  # Ties go by name.
+    left = np.where(np.isnan(values), np.inf, found).take(by_name, axis=1)
+    rows, places = np.arange(len(x)), np.empty((len(x), count), np.intp)
+    for rank in range(count):
+        lowest = left.argmin(axis=1)
+        places[:, rank] = np.where(left[rows, lowest] < np.inf, by_name[lowest], -1)
+        left[rows, lowest] = np.inf
+    return Blame(places, values[rows[:, None], places], found[rows[:, None], places])

@@ -1,0 +1,120 @@
+"""From the columns that are read to the values that a density describes: derive features, then transform them."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from types import ModuleType
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from numpy.typing import NDArray
+
+from jaxeval.density.formulas import Formula, columns_of, evaluate, renamed
+from jaxeval.density.tiles import ONE_THREAD, Batching, Floats
+from jaxeval.density.transforms import Transform, transformed
+
+#: How many of the first inputs are features, and each derived feature's formula, with inputs named by their places.
+_Program = tuple[int, tuple[Formula, ...]]
+
+
+def _values(xp: ModuleType, x: Any, program: _Program) -> Any:
+    plain, formulas = program
+    derived = [evaluate(formula, lambda place: x[:, int(place)])[:, None] for formula in formulas]
+    return xp.concatenate([x[:, :plain], *derived], axis=1) if derived else x
+
+
+@partial(jax.jit, static_argnames=("program", "whole"), compiler_options=ONE_THREAD)
+def _shape(
+    x: jax.Array, places: jax.Array, order: jax.Array, table: jax.Array, *, program: _Program, whole: bool
+) -> tuple[jax.Array, jax.Array]:
+    values = _values(jnp, x.astype(jnp.float64), program)
+    if not len(places):
+        return values, jnp.zeros(len(x))
+    every = len(places) == len(order)
+    y, slopes = transformed(jnp, values if every else values[:, places], table[:, None, :])
+    total = slopes.sum(axis=1) if whole else slopes @ jnp.ones(len(places))
+    return y if every else jnp.concatenate([values, y], axis=1)[:, order], total
+
+
+@dataclass(frozen=True)
+class Shaping:
+    #: The columns that are features as they are, and then the derived ones.
+    features: Sequence[str]
+    derived: Mapping[str, Formula] = field(default_factory=dict)
+    transforms: Mapping[str, Transform] = field(default_factory=dict)
+
+    @cached_property
+    def inputs(self) -> list[str]:
+        """The columns to read."""
+        plain = self.features[: len(self.features) - len(self.derived)]
+        return [*dict.fromkeys([*plain, *(name for each in self.derived.values() for name in columns_of(each))])]
+
+    @property
+    def idle(self) -> bool:
+        return not (self.derived or self.transforms)
+
+    @cached_property
+    def _program(self) -> _Program:
+        places = {name: str(place) for place, name in enumerate(self.inputs)}
+        formulas = tuple(
+            renamed(self.derived[name], places.__getitem__) for name in self.features if name in self.derived
+        )
+        return len(self.features) - len(formulas), formulas
+
+    @cached_property
+    def _changed(self) -> tuple[NDArray[np.intp], NDArray[np.intp], Floats]:
+        """The transformed features' places, each feature's place once those are appended, and their table."""
+        places = np.array([place for place, name in enumerate(self.features) if name in self.transforms], np.intp)
+        order = np.arange(len(self.features))
+        order[places] = len(order) + np.arange(len(places))
+        return places, order, np.array([self.transforms[self.features[place]].column for place in places]).T.copy()
+
+    @cached_property
+    def usual_slope(self) -> float:
+        return sum(each.slope for each in self.transforms.values())
+
+    def only(self, places: NDArray[np.intp]) -> "Shaping":
+        names = dict.fromkeys(self.features[place] for place in places)
+        return Shaping(
+            list(names),
+            {name: each for name, each in self.derived.items() if name in names},
+            {name: each for name, each in self.transforms.items() if name in names},
+        )
+
+    def places_in(self, other: "Shaping") -> list[int]:
+        """Where its inputs stand among the other's."""
+        places = {name: place for place, name in enumerate(other.inputs)}
+        return [places[name] for name in self.inputs]
+
+    def pick(self, x: Floats, other: "Shaping") -> Floats:
+        """Its inputs from a matrix of the other's."""
+        return x if self.inputs == other.inputs else x[:, self.places_in(other)]
+
+    def for_fitting(self) -> "Shaping":
+        """A value outside a transform's domain becomes infinite, and so is left out."""
+        return replace(self, transforms={name: replace(each, outside=np.inf) for name, each in self.transforms.items()})
+
+    @np.errstate(all="ignore")
+    def values(self, x: Floats) -> Floats:
+        """The features of a host matrix of inputs, before any transform."""
+        return _values(np, x, self._program)
+
+    @np.errstate(all="ignore")
+    def on_host(self, x: Floats) -> tuple[Floats, Any]:
+        """The transformed features, and how far each one's log-slope is from its usual one."""
+        values, (places, _, table) = self.values(x), self._changed
+        if not len(places):
+            return values, np.zeros((len(x), 1))
+        values, slopes = values.copy(), np.zeros(values.shape)
+        values[:, places], slopes[:, places] = transformed(np, values[:, places], table)
+        slopes[:, places] -= [self.transforms[self.features[place]].slope for place in places]
+        return values, slopes
+
+    def __call__(self, tile: Any, batching: Batching) -> tuple[Any, Any]:
+        """A tile's transformed features, and each row's log-Jacobian."""
+        if self.idle:
+            return tile, 0.0
+        values, slopes = _shape(tile, *self._changed, program=self._program, whole=batching.whole)
+        return values, batching.xp.asarray(slopes)

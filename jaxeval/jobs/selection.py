@@ -1,0 +1,175 @@
+"""`auto`: trying kinds and transforms on a sample, and choosing on other rows.
+
+Labels come first: a candidate is out if it finds faults worse than the best one beyond noise. Among the rest, a
+dearer one must fit healthy rows better beyond noise. So few faults rule out little, and cannot steer the choice.
+"""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from jaxeval.archive.labels import FAULT, UNVERIFIED
+from jaxeval.curves.contest import LEAST_INCIDENTS, Contest, Showing
+from jaxeval.density.density import DIAGONAL, FULL, MIXTURE, Density
+from jaxeval.density.estimate import estimates
+from jaxeval.density.marginals import without_each
+from jaxeval.density.mixture import gain
+from jaxeval.density.shaping import Shaping
+from jaxeval.density.tiles import Floats
+from jaxeval.jobs.sample import Sample, joined
+from jaxeval.summary import Summary
+
+#: `auto` tries a kind up to this many features.
+TRIED_FEATURES = {DIAGONAL: math.inf, FULL: 1000, MIXTURE: 300}
+#: The least gain in nats a window that counts, and the blocks of rows that give its standard error.
+_LEAST_NATS, _BLOCKS = 0.01, 20
+#: A feature is dropped only on this many independent faults, and for this gain in average precision.
+_DROP_INCIDENTS, _DROP_GAIN, _DROP_ROUNDS = 10, 0.01, 8
+
+
+class Judges:
+    """Windows that no candidate was fitted to."""
+
+    def __init__(self, calm: Sample | None, faults: Sample | None, width: int) -> None:
+        self.contest, self.faults = None, 0
+        if calm is None:
+            self.x, self.calm = np.empty((0, width)), np.empty(0, np.bool_)
+            return
+        parts = [calm] if faults is None else [calm, faults]
+        both = joined(parts)
+        self.x, self.calm = both.cells, both.codes != FAULT
+        weights = np.concatenate([np.full(each.size, each.seen / each.size) for each in parts])
+        weights *= both.about.get("weight", 1)
+        self._verified = (both.codes != UNVERIFIED) & (weights > 0) & ~np.isnan(both.cells).all(axis=1)
+        fault, times = ~self.calm[self._verified], both.about.get("time")
+        if fault.any() and not fault.all():
+            contest = Contest(fault, weights[self._verified], None if times is None else times[self._verified])
+            self.contest, self.faults = contest if contest.incidents >= LEAST_INCIDENTS else None, int(fault.sum())
+
+    def showing(self, scores: Floats) -> Showing:
+        assert self.contest
+        return self.contest.showing(scores[self._verified])
+
+    def beyond_noise(self, lead: tuple[float, float], errors: float) -> bool:
+        """Few groups give an uncertain error, which asks for more of them, much as Student's t does."""
+        assert self.contest
+        return lead[0] > errors * (1 + 2.5 / self.contest.groups) * lead[1]
+
+
+@dataclass(eq=False)
+class _Candidate:
+    density: Density
+    judges: Judges
+    base: Shaping
+    #: Whether it has the transforms that `auto` chose.
+    optional: bool = False
+
+    @cached_property
+    def x(self) -> Floats:
+        return self.density.shaping.pick(self.judges.x, self.base)
+
+    @cached_property
+    def scores(self) -> Floats:
+        return self.density.scores(self.x)
+
+    @cached_property
+    def showing(self) -> Showing:
+        return self.judges.showing(self.scores)
+
+    def only(self, places: NDArray[np.intp]) -> "_Candidate":
+        return replace(self, density=self.density.only(places))
+
+    def fits_better(self, other: "_Candidate") -> bool:
+        calm = self.judges.calm
+        mean, error = gain(self.scores[calm], other.scores[calm], np.arange(calm.sum()) * _BLOCKS // max(calm.sum(), 1))
+        return mean > max(2 * error, _LEAST_NATS)
+
+    def row(self, best: "_Candidate | None", chosen: bool) -> Summary:
+        dropped = len(self.base.features) - len(self.density.shaping.features)
+        calm = self.scores[self.judges.calm]
+        calm = calm[np.isfinite(calm)]
+        return {
+            "kind": self.density.kind,
+            "modes": len(self.density.modes or [0]),
+            "transformed": len(self.density.shaping.transforms),
+            "dropped": dropped,
+            # With fewer features it is the density of something else.
+            "log_likelihood": float(calm.clip(*np.quantile(calm, [0.01, 0.99])).mean())
+            if len(calm) and not dropped
+            else None,
+            "average_precision": best and self.showing.average_precision,
+            "noise": best and best.showing.lead(self.showing)[1],
+            "chosen": chosen,
+        }
+
+
+def _best(candidates: list[_Candidate]) -> _Candidate:
+    return max(candidates, key=lambda each: each.showing.average_precision)
+
+
+def _contenders(candidates: list[_Candidate], judges: Judges) -> list[_Candidate]:
+    if not judges.contest:
+        return candidates
+    best = _best(candidates)
+    left = [each for each in candidates if not judges.beyond_noise(best.showing.lead(each.showing), 1)]
+    # A transform nearly always fits better, but it also draws in the tail where faults lie: the labels must want it.
+    plain = {each.density.kind for each in left if not each.optional}
+    return [each for each in left if not (each.optional and each.density.kind in plain)]
+
+
+def _leaner(candidate: _Candidate) -> Iterator[_Candidate]:
+    """It without more and more of the features that hurt, each beyond the noise of so many tries."""
+    judges = candidate.judges
+    for _ in range(_DROP_ROUNDS):
+        if (width := len(candidate.density.shaping.features)) == 1:
+            return
+        leads = [judges.showing(each).lead(candidate.showing) for each in without_each(candidate.density, candidate.x)]
+        errors = math.sqrt(2 * math.log(width) + 2)
+        hurting = [
+            place for place, lead in enumerate(leads) if lead[0] > _DROP_GAIN and judges.beyond_noise(lead, errors)
+        ]
+        if not (hurting := sorted(hurting, key=lambda place: -leads[place][0])[: width // 2]):
+            return
+        counts = sorted({1, (len(hurting) + 1) // 2, len(hurting)})
+        leaner = _best([candidate.only(np.delete(np.arange(width), hurting[:count])) for count in counts])
+        if leaner.showing.average_precision <= candidate.showing.average_precision:
+            return
+        yield (candidate := leaner)
+
+
+def _reason(chosen: _Candidate, contenders: list[_Candidate], judges: Judges) -> str:
+    fit = "none dearer fits held-out healthy windows better beyond noise"
+    if not judges.contest:
+        return f"With {'too few independent' if judges.faults else 'no'} labelled faults to go by, {fit}."
+    if contenders == [chosen]:
+        return "No other kind finds faults as well, within noise."
+    return f"Of those that find faults as well as the best, within noise, {fit}."
+
+
+def select(shapings: list[Shaping], x: Floats, judges: Judges, seed: int, drop: bool) -> tuple[Density, dict[str, Any]]:
+    """The chosen density, and the table of candidates. The first shaping lacks the optional transforms."""
+    base = shapings[0]
+    kinds = [kind for kind, most in TRIED_FEATURES.items() if len(base.features) <= most]
+    fitted = [estimates(kinds, shaping, x, seed) for shaping in shapings]
+    candidates = [_Candidate(each[kind], judges, base, bool(n)) for kind in kinds for n, each in enumerate(fitted)]
+    chosen, *others = contenders = _contenders(candidates, judges)
+    for each in others:
+        chosen = each if each.fits_better(chosen) else chosen
+    reason = _reason(chosen, contenders, judges)
+    if drop and judges.contest and judges.contest.incidents >= _DROP_INCIDENTS and (leaner := [*_leaner(chosen)]):
+        candidates.append(chosen := leaner[-1])
+    best = _best(candidates) if judges.contest else None
+    return chosen.density, {
+        "fitted": len(x),
+        "judged": {"healthy": int(judges.calm.sum()), "faults": judges.faults},
+        "by": "labels" if best else "likelihood",
+        "reason": reason,
+        "dropped": [name for name in base.features if name not in chosen.density.shaping.features],
+        "not_tried": [kind for kind in TRIED_FEATURES if kind not in kinds],
+        "candidates": [each.row(best, each is chosen) for each in candidates],
+    }
