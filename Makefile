@@ -19,7 +19,7 @@ bench: .venv/.bench
 
 decisions-bench: .venv/.bench
 	$(BIN)/python bench/decisions.py $(ARGS)
-	$(BIN)/python bench/coverage.py
+	$(BIN)/python bench/interval_coverage.py
 
 cluster-bench: .venv/.bench
 	$(BIN)/python bench/cluster.py $(ARGS)

@@ -103,11 +103,10 @@ def main(root, seeds=3):
         for kind in ("diagonal", "full", "mixture", "auto"):
             named.setdefault(fleet, {}).setdefault(kind, []).extend(causes_named(models[kind], train))
     print_results("One model a machine", results, fleets | {"odd": list(results)[::2], "even": list(results)[1::2]})
-    rows = [
-        [fleet, *(f"{sum(hit for hit, _ in each)} / {len(each)}" for each in kinds.values())]
-        + [f"{sum(chance for _, chance in kinds['full']):.1f}"]
-        for fleet, kinds in named.items()
-    ]
+    rows = []
+    for fleet, kinds in named.items():
+        hits = [f"{sum(hit for hit, _ in each)} / {len(each)}" for each in kinds.values()]
+        rows.append([fleet, *hits, f"{sum(chance for _, chance in kinds['full']):.1f}"])
     print_table("Incidents with a true cause among the top three features", ["", *named[fleet], "by chance"], rows)
 
 

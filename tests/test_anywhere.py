@@ -64,7 +64,7 @@ def test_fit(anywhere, fleet, model):
 
 
 def test_score(anywhere, fleet, model):
-    options = {"model": model, "keep": "time,site,fault", "threshold": -15}
+    options = {"model": model, "keep": "time,site,fault", "threshold": -15, "explain": 2}
     expected = jaxeval.score("fleet", **options, **HERE)
     assert_same(jaxeval.score("fleet", out="s.parquet", **options, **anywhere).to_dict(), expected.to_dict())
     assert_same(pq.read_table("s.parquet").to_pylist(), expected.table.to_pylist())
@@ -93,7 +93,25 @@ def test_sweep_of_a_column(anywhere, fleet):
     assert found.average_precision == pytest.approx(average_precision_score(*known), abs=1e-12)
 
 
-@pytest.mark.parametrize("options", [{}, {"split": "random", "seed": 3}, {"validation": "fleet/site=2"}], ids=str)
+@pytest.mark.parametrize(
+    "options",
+    [{"kind": "full", "robust": True, "transform": "count=log1p"}, {"kind": "mixture", "derive": "d = a * count"}],
+    ids=lambda options: options["kind"],
+)
+def test_other_kinds(anywhere, options, fleet):
+    expected, found = (
+        jaxeval.fit("fleet", label="fault", sample=400, **options, **where) for where in (HERE, anywhere)
+    )
+    assert_same(found.to_dict(), expected.to_dict())
+    np.testing.assert_allclose(found.score("fleet", **anywhere), expected.score("fleet", **HERE), rtol=1e-10)
+    np.testing.assert_allclose(found.explain("fleet", **anywhere)[1], expected.explain("fleet", **HERE)[1], 1e-7, 1e-9)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"split": "random", "seed": 3, "kind": "diagonal"}, {"validation": "fleet/site=2", "kind": "diagonal"}],
+    ids=str,
+)
 def test_run(anywhere, options, fleet):
     expected = jaxeval.run("fleet", label="fault", out="here", **options, **HERE)
     assert_same(jaxeval.run("fleet", label="fault", out="there", **options, **anywhere).to_dict(), expected.to_dict())
@@ -129,7 +147,8 @@ def test_sweep_with_weights_severities_and_types(anywhere, fleet):
 
 
 def test_compare(anywhere, fleet, model):
-    options = {"label": "fault", "model": [model, jaxeval.fit("fleet", features="c,a")], "score": "count:high"}
+    full = jaxeval.fit("fleet", features="count,b", kind="full")
+    options = {"label": "fault", "model": [model, jaxeval.fit("fleet", features="c,a"), full], "score": "count:high"}
     assert_same(*(jaxeval.compare("fleet", **options, **where).to_dict() for where in (anywhere, HERE)))
 
 

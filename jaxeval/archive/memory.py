@@ -12,7 +12,7 @@ from jaxeval.archive.part import Layout, require_distinct
 from jaxeval.archive.resident import Resident
 from jaxeval.errors import InputError
 
-GROUP_ROWS = 1 << 17
+GROUP_ROWS = 1 << 14
 
 
 def _is_jax(values: Any) -> bool:

@@ -1,5 +1,6 @@
 """Cutting an archive into tasks over row ranges, and reading one."""
 
+from bisect import bisect_right
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -20,7 +21,7 @@ from jaxeval.errors import InputError
 TASK_ROWS = 1 << 19
 _LEAST_TASK_ROWS = 1 << 16
 #: Or up to this many cells, for a task that holds all its columns at once.
-HELD_CELLS = 1 << 25
+_HELD_CELLS, _LEAST_HELD_CELLS = 1 << 25, 1 << 21
 #: Small files are joined up to this many cells, and then decoded whole so that only one is open at a time.
 _JOINED_CELLS = 8_000_000
 
@@ -40,6 +41,15 @@ class Piece:
         columns = self.part.read(self.groups, own, threads=threads)
         for name in names:
             yield next(columns) if name in self.spelling else pa.chunked_array([pa.nulls(self.rows)])
+
+    def cut(self, target: int) -> Iterator["Piece"]:
+        """Into pieces of up to `target` rows, or of one longer group."""
+        sizes, first, first_row, rows = self.part.groups, self.groups.start, self.first_row, 0
+        for group in self.groups:
+            rows += sizes[group]
+            if rows and (group + 1 == self.groups.stop or self.part.homes or rows + sizes[group + 1] > target):
+                yield Piece(self.part, range(first, group + 1), first_row, rows, self.spelling)
+                first, first_row, rows = group + 1, first_row + rows, 0
 
 
 @dataclass(frozen=True)
@@ -121,35 +131,48 @@ class Task:
         return table
 
 
-def _pieces(archive: Archive, part: Part, target: int) -> Iterator[Piece]:
-    first = first_row = rows = 0
-    for group, size in enumerate(part.groups):
-        rows += size
-        last = group + 1 == len(part.groups)
-        if rows and (last or part.homes or rows + part.groups[group + 1] > target):
-            yield Piece(part, range(first, group + 1), first_row, rows, archive.spellings[part.layout])
-            first, first_row, rows = group + 1, first_row + rows, 0
-
-
-def plan(archive: Archive, width: int, workers: int, *, held: bool = False) -> list[Task]:
-    """Tasks in row order, sized to keep `workers` busy with `width` columns, which may all be `held` at once."""
+def plan(archive: Archive, width: int, workers: int) -> list[Task]:
+    """Tasks in row order, sized to keep `workers` busy with `width` columns."""
     rounds = max(1, -(-archive.rows // (TASK_ROWS * workers)))
     target = max(-(-archive.rows // (rounds * workers)), _LEAST_TASK_ROWS)
-    if held:
-        target = min(target, HELD_CELLS // max(width, 1))
     joined = min(target, _JOINED_CELLS // max(width, 1))
     bundles: list[list[Piece]] = []
-    sizes: list[int] = []
+    size = 0
     for part in archive.parts:
-        for piece in _pieces(archive, part, target):
-            if bundles and not part.homes and sizes[-1] + piece.rows <= joined:
+        whole = Piece(part, range(len(part.groups)), 0, sum(part.groups), archive.spellings[part.layout])
+        for piece in whole.cut(target):
+            if bundles and not part.homes and size + piece.rows <= joined:
                 bundles[-1].append(piece)
-                sizes[-1] += piece.rows
+                size += piece.rows
             else:
                 bundles.append([piece])
-                sizes.append(piece.rows)
+                size = piece.rows
+    return _numbered(bundles, workers)
+
+
+def _numbered(bundles: Sequence[Sequence[Piece]], workers: int) -> list[Task]:
+    sizes = [sum(piece.rows for piece in bundle) for bundle in bundles]
     threads, starts = len(bundles) < workers, [0, *accumulate(sizes)]
     return [Task(index, bundle, starts[index], sizes[index], threads) for index, bundle in enumerate(bundles)]
+
+
+def finer(tasks: Sequence[Task], width: int, workers: int) -> list[Task]:
+    """The same cut further, for work that holds all of a task's columns at once and does much with each."""
+    share, width = -(-sum(task.rows for task in tasks) // workers), max(width, 1)
+    target = min(_HELD_CELLS // width, max(share, _LEAST_HELD_CELLS // width))
+    cut = ([task.pieces] if task.pieces[1:] else list(zip(task.pieces[0].cut(target))) for task in tasks)
+    return _numbered([bundle for bundles in cut for bundle in bundles], workers)
+
+
+def group_of(tasks: Sequence[Task], row: int) -> Task:
+    """The least that must be read for this row of the archive."""
+    task = tasks[bisect_right(tasks, row, key=lambda task: task.start) - 1]
+    start = task.start
+    for piece in (each for whole in task.pieces for each in whole.cut(1)):
+        if row < start + piece.rows:
+            break
+        start += piece.rows
+    return Task(task.index, [piece], start, piece.rows, threads=False)
 
 
 def usual_rows(tasks: Sequence[Task]) -> tuple[int, int]:

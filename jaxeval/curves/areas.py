@@ -15,7 +15,7 @@ from jaxeval.curves.spill import Scores
 #: The curve is cut at about this many faults' scores to find how much each window matters.
 _EDGES = 400
 #: A limit allows for this much of one more fault that is found half as well (or missed half as badly) as those seen,
-#: and the lower one for this much of a healthy window that outscores them all. bench/coverage.py checks both.
+#: and the lower one for this much of a healthy window that outscores them all. bench/interval_coverage.py checks both.
 _UNSEEN_FAULT, _UNSEEN_HEALTHY = 0.7, 0.25
 
 

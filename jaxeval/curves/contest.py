@@ -54,8 +54,9 @@ class Contest:
         scores = np.where(np.isnan(scores), np.inf, scores)
         levels, sums = np.unique(scores[self._classes[0]]), []
         for rows, weights, groups in zip(self._classes, self._weights, self._groups, strict=True):
-            cells = levels.searchsorted(scores[rows]) + groups * (len(levels) + 1)
-            each = np.bincount(cells, weights, self.groups * (len(levels) + 1)).reshape(self.groups, -1)[:, :-1]
+            order = scores[rows].argsort()  # Searching in order is several times quicker.
+            cells = levels.searchsorted(scores[rows[order]]) + groups[order] * (len(levels) + 1)
+            each = np.bincount(cells, weights[order], self.groups * (len(levels) + 1)).reshape(self.groups, -1)[:, :-1]
             sums.append(each.sum(axis=0) - np.vstack([np.zeros(len(levels)), each]))
         tp, fp = np.cumsum(sums, axis=2)
         found = (sums[0] * tp / np.maximum(tp + fp, 1e-300)).sum(axis=1) / np.maximum(tp[:, -1], 1e-300)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 Z = 1.959963984540054
 #: A limit adds one window: this much on the far side, the rest on its own. 0 gives Clopper–Pearson's interval and
-#: ½ Jeffreys'. Much more than this lets the worst coverage fall under 93% (bench/coverage.py).
+#: ½ Jeffreys'. Much more than this lets the worst coverage fall under 93% (bench/interval_coverage.py).
 _FAR = 0.15
 _TURNS = [(math.cos(step * math.pi / 12), math.sin(step * math.pi / 12)) for step in range(7)]
 

@@ -1,11 +1,11 @@
 """Each feature's contribution to a window's score.
 
-Correlated features share the squared distance by the whitening that stays closest to them (Garthwaite and Koch, 2016):
-the inverse square root of the correlation matrix. Unlike a Cholesky factor, it does not depend on their order.
+Within a mode, the features share the window's squared distance in proportion to how odd each one is: its squared
+deviation on its own, plus that given all the others. So one that moved alone always has the largest share, both
+sides of a broken relation are named, and nothing depends on their order.
 """
 
-from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -27,16 +27,16 @@ def constant_of(density: Density) -> float:
 def _joint(modes: Modes, seen: Standard, batching: Batching) -> Floats:
     holes, squares = seen.holes, np.zeros_like(seen.z)
     level, shares = modes.posterior(seen.z, holes, batching)
-    filled: Iterator[Floats] = (centred for centred, _, _ in modes.centred(seen.z, holes, batching))
-    for mode, share in enumerate(shares):
-        rows = np.flatnonzero(share > _LEAST_SHARE)
-        own = next(filled)[rows] if holes else seen.z[rows] - modes.means[mode]
-        if len(rows):
-            squares[rows] += share[rows, None] * times(own, modes.roots[mode], batching) ** 2
-    if holes:  # What fell to a missing cell goes to those that are present.
-        present = np.where(holes.missing, 0, squares)
-        scale = squares.sum(axis=1) / np.maximum(present.sum(axis=1), 1e-100)
-        squares = np.where(holes.missing, 1, present * scale[:, None])
+    for mode, (centred, _, _) in enumerate(modes.centred(seen.z, holes, batching)):
+        if (some := shares[mode] > _LEAST_SHARE).any():
+            rows: Any = slice(None) if some.all() else some
+            own, precision = centred[rows], modes.precisions[mode]
+            pulls = times(own, precision, batching)
+            odd = own * own / np.diag(modes.covariances[mode]) + pulls * pulls / np.diag(precision)
+            odd[holes.missing[rows]] = 0
+            distance = shares[mode, rows] * np.einsum("ij,ij->i", own, pulls)
+            squares[rows] += odd * (distance / np.maximum(odd.sum(axis=1), 1e-300))[:, None]
+    squares[holes.missing] = 1
     squares *= -0.5
     # A rare or wide mode costs something that is no one feature's doing, so all share it.
     return squares + ((level - modes.tops.max() - squares.sum(axis=1)) / squares.shape[1])[:, None]

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import partial
+from itertools import combinations_with_replacement
 from typing import Any
 
 import jax
@@ -12,20 +13,23 @@ from numpy.typing import NDArray
 from jaxeval.density.diagonal import Diagonal
 from jaxeval.density.holes import Holes
 from jaxeval.density.modes import Modes, strips
-from jaxeval.density.tiles import CPU, ONE_THREAD, Floats
+from jaxeval.density.moments import Moments, pivots
+from jaxeval.density.tiles import CPU, ONE_THREAD, Batching, Floats
 
 #: No direction of the correlation matrix has less variance: an exact relation holds to 0.01% of a deviation.
 FLOOR = 1e-8
 _MOST_STEPS, _SETTLED = 60, 1e-5
 
 
-@partial(jax.jit, compiler_options=ONE_THREAD)
-def _sums(tile: jax.Array, use: jax.Array, pivot: jax.Array) -> tuple[jax.Array, jax.Array, list[jax.Array]]:
-    """The complete rows among those in use, and over them Σd and the upper strips of Σddᵀ, for d = x − pivot."""
-    use = use & jnp.isfinite(tile).all(axis=1)
-    d = jnp.where(use[:, None], tile.astype(jnp.float64) - pivot[None, :], 0.0)
-    across = d.T
-    return use, jnp.ones(len(d)) @ d, [across[:stop] @ d[:, start:stop] for start, stop in strips(d.shape[1])]
+@partial(jax.jit, donate_argnames="totals", compiler_options=ONE_THREAD)
+def _add_products(totals: list[jax.Array], tile: jax.Array, use: jax.Array, pivot: jax.Array) -> list[jax.Array]:
+    """Adds Σd by strips, then the upper blocks of Σddᵀ, for d = x − pivot over the rows in use."""
+    cuts = strips(tile.shape[1])
+    parts = [jnp.where(use[:, None], tile[:, a:b].astype(jnp.float64) - pivot[None, a:b], 0.0) for a, b in cuts]
+    across = [jax.lax.optimization_barrier(part.T) for part in parts]  # The CPU multiplies a stored transpose faster.
+    pairs = combinations_with_replacement(range(len(cuts)), 2)
+    sums = [*(each @ jnp.ones(len(tile)) for each in across), *(across[i] @ parts[j] for i, j in pairs)]
+    return [total + each for total, each in zip(totals, sums, strict=True)]
 
 
 @dataclass(frozen=True)
@@ -40,16 +44,9 @@ class Products:
     def empty(cls, features: int) -> "Products":
         return cls(0, np.zeros(features), np.zeros((features, features)))
 
-    @classmethod
-    @np.errstate(over="ignore", invalid="ignore")
-    def of(cls, tile: Any, use: NDArray[np.bool_], pivot: Floats) -> tuple["Products", NDArray[np.bool_]]:
-        """Of a tile's rows in use, with those that were complete. `pivot` lies near their mean."""
-        complete, total, parts = jax.device_get(_sums(tile, use, pivot))
-        count = int(np.count_nonzero(complete))
-        scatter = np.outer(total, total / -max(count, 1))
-        for (start, stop), part in zip(strips(len(pivot)), parts, strict=True):
-            scatter[:stop, start:stop] += part
-        return cls(count, pivot + total / max(count, 1), scatter), complete
+    @property
+    def moments(self) -> Moments:
+        return Moments(np.full(len(self.mean), self.count), self.mean, np.maximum(np.diag(self.scatter), 0))
 
     @np.errstate(over="ignore", invalid="ignore")
     def merge(self, other: "Products") -> "Products":
@@ -66,6 +63,38 @@ class Products:
         scale = margins.table[1, :-1] * margins.varies
         upper = np.triu(self.scatter) * scale * scale[:, None]
         return Products(self.count, (self.mean - margins.mean) * scale * bool(self.count), upper + np.triu(upper, 1).T)
+
+
+class Multiplier:
+    """Adds up the products of a task's tiles, on its device."""
+
+    def __init__(self, features: int, batching: Batching) -> None:
+        self._xp, self._cuts = batching.xp, [slice(*each) for each in strips(features)]
+        self._blocks = [*zip(self._cuts), *combinations_with_replacement(self._cuts, 2)]
+        self._totals = [jnp.asarray(np.zeros([cut.stop - cut.start for cut in block])) for block in self._blocks]
+        self._count, self._pivot = 0, np.zeros(features)
+
+    @np.errstate(over="ignore", invalid="ignore")
+    def add(self, tile: Any, use: NDArray[np.bool_]) -> NDArray[np.bool_]:
+        """Takes the rows in use that are complete, and returns the others."""
+        cells = self._xp.asarray(tile)
+        complete = use if self._xp.isfinite(cells.sum()) else use & np.asarray(self._xp.isfinite(cells).all(axis=1))
+        if complete.any():
+            if not self._count:
+                self._pivot = pivots(cells, complete)
+            jax.block_until_ready(self._totals)  # One tile in flight.
+            self._totals = _add_products(self._totals, tile, complete, self._pivot)
+            self._count += int(np.count_nonzero(complete))
+        return use & ~complete
+
+    @np.errstate(over="ignore", invalid="ignore")
+    def products(self) -> Products:
+        total, scatter = np.zeros(len(self._pivot)), np.zeros((len(self._pivot),) * 2)
+        for block, each in zip(self._blocks, jax.device_get(self._totals), strict=True):
+            (total if len(block) == 1 else scatter)[block] = each
+        shift = total / max(self._count, 1)
+        scatter -= np.outer(total, shift)
+        return Products(self._count, self._pivot + shift, scatter)
 
 
 def products_of(z: Floats) -> Products:

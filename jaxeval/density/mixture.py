@@ -19,12 +19,14 @@ _WITHIN_RIDGE, _MOST_GRAIN = 0.1, 1e-3
 #: Each mode borrows the covariance within all modes, as if from this many more rows for each feature.
 _BORROWED = 0.1
 _LEAST_MODE_ROWS = 5
-_MOST_STEPS, _LAST_STEPS = 15, 3
-#: EM stops at a gain of this many nats a window.
-_SETTLED = 0.01
+#: EM takes up to this many steps in all divided by the modes, and at least the second. Many modes start near their
+#: places, and more steps find no more faults. It stops at a gain of the third, in nats a cell.
+_STEPS, _LEAST_STEPS, _SETTLED = 64, 2, 5e-4
+#: A gain in nats a window that counts.
+LEAST_GAIN = 0.01
 #: A mode is fitted to the rows that it has more than this share in.
 _LEAST_SHARE = 1e-3
-_BLOCKS = 50
+_BLOCKS, _GRAIN_ROWS = 50, 2000
 
 
 def held_out(rows: int) -> tuple[NDArray[np.bool_], NDArray[np.intp]]:
@@ -79,7 +81,9 @@ class Mixer:
         self._z, self._varies, self._holes = z, varies, Holes(np.isnan(z))
         self.whole = whole or fit_full_rows(z, varies)
         self._variances, self._directions = np.linalg.eigh(self.whole.covariances[0])
-        self._grain = np.minimum([_resolution(values) ** 2 for values in z.T], _MOST_GRAIN)
+        self._grain = np.minimum(
+            [_resolution(values) ** 2 for values in z[:: len(z) // _GRAIN_ROWS + 1].T], _MOST_GRAIN
+        )
         self._first = self._filled(self.whole)
 
     def _filled(self, modes: Modes) -> tuple[Floats, Any]:
@@ -95,13 +99,18 @@ class Mixer:
             square += share * doubts
         return mean, square
 
+    def _spread(self, variances: Floats) -> Floats:
+        """As a diagonal matrix, but no more in any direction than all the rows vary, so exact relations stay exact."""
+        along = np.maximum(variances @ self._directions**2, self._variances)
+        cut = (self._directions * np.sqrt(self._variances / along)) @ self._directions.T
+        return (cut * variances) @ cut
+
     def _ridge(self, within: Floats) -> Floats:
-        """It is less along a direction in which all the rows vary by less, so that an exact relation stays exact."""
-        unexplained = 1 / np.diag(np.linalg.inv(within + np.diag(self._grain + FLOOR)))
+        # With few rows, the others seem to explain more of a feature than they do.
+        chance = np.diag(within) * min(self._varies.sum() / len(self._z), 1) ** 2
+        unexplained = 1 / np.diag(np.linalg.inv(within + np.diag(chance + self._grain + FLOOR)))
         ridge = (_WITHIN_RIDGE * unexplained + self._grain) * self._varies
-        along = ridge @ self._directions**2
-        cut = (self._directions * np.sqrt(self._variances / np.maximum(along, self._variances))) @ self._directions.T
-        return (cut * ridge) @ cut + np.diag(np.where(self._varies, FLOOR, 1.0))
+        return self._spread(ridge) + np.diag(np.where(self._varies, FLOOR, 1.0))
 
     def _modes(self, z: Floats, doubts: Any, shares: Floats) -> Modes:
         shares = np.where(shares > _LEAST_SHARE, shares, 0)
@@ -113,18 +122,18 @@ class Mixer:
             weighted = (z[rows] - mean) * np.sqrt(share[rows])[:, None]
             scatter[:] = weighted.T @ weighted
         if doubts is not None:
-            scatters[:, range(width), range(width)] += shares @ doubts
+            scatters += [self._spread(own / size) * size for own, size in zip(shares @ doubts, sizes, strict=True)]
         within, borrowed = scatters.sum(axis=0) / sizes.sum(), _BORROWED * self._varies.sum()
         covariances = (scatters + borrowed * within) / (sizes + borrowed)[:, None, None] + self._ridge(within)
         return Modes.of(sizes / sizes.sum(), means, covariances)
 
-    def improve(self, modes: Modes, steps: int, filled: tuple[Floats, Any] | None = None) -> Modes:
+    def improve(self, modes: Modes, filled: tuple[Floats, Any] | None = None) -> Modes:
         z, doubts = filled or self._filled(modes)
         before, none = -np.inf, Holes(np.zeros((0, 0), np.bool_))
-        for _ in range(steps):
+        for _ in range(max(_STEPS // len(modes), _LEAST_STEPS) if len(modes) > 1 else 1):
             level, shares = modes.posterior(z, none, CPU)
             modes = self._modes(z, doubts, shares)
-            if level.mean() - before < _SETTLED:
+            if level.mean() - before < _SETTLED * z.shape[1]:
                 break
             before = level.mean()
         return modes
@@ -132,9 +141,10 @@ class Mixer:
     def fit(self, count: int, seed: int) -> Modes:
         shares = _clusters(self._first[0], count, np.random.default_rng([seed % 2**64, count]))
         modes = self._modes(*self._first, shares)
-        if count > 1:
-            modes = self.improve(modes, _MOST_STEPS, self._first)
-        return self.improve(modes, _LAST_STEPS) if self._holes else modes
+        if count == 1:
+            return modes
+        modes = self.improve(modes, self._first)
+        return self.improve(modes) if self._holes else modes
 
 
 def ladder(z: Floats, varies: NDArray[np.bool_], seed: int, whole: Modes | None = None) -> Iterator[tuple[Modes, bool]]:
@@ -148,11 +158,11 @@ def ladder(z: Floats, varies: NDArray[np.bool_], seed: int, whole: Modes | None 
         modes = mixer.fit(count, seed)
         level = modes.posterior(unseen, holes, CPU).level if len(unseen) else np.empty(0)
         mean, error = (np.inf, 0.0) if best is None else gain(level, best, blocks)
-        better = mean > max(error, _SETTLED)
+        better = mean > max(error, LEAST_GAIN)
         best, failures = (level, 0) if better else (best, failures + 1)
         yield modes, better
 
 
 def fit_mixture(z: Floats, varies: NDArray[np.bool_], seed: int, whole: Modes | None = None) -> Modes:
     mixer = Mixer(z, varies, whole)
-    return mixer.improve([modes for modes, better in ladder(z, varies, seed, mixer.whole) if better][-1], _LAST_STEPS)
+    return mixer.improve([modes for modes, better in ladder(z, varies, seed, mixer.whole) if better][-1])

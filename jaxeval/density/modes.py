@@ -105,13 +105,6 @@ class Modes:
         return self.whiteners @ self.whiteners.transpose(0, 2, 1)
 
     @cached_property
-    def roots(self) -> Floats:
-        """Other whiteners: each divides by the mode's deviations, then by the square root of its correlations."""
-        deviations = np.sqrt(np.diagonal(self.covariances, axis1=1, axis2=2))[:, :, None]
-        directions, sizes, _ = np.linalg.svd(deviations * self.whiteners)
-        return (directions * sizes[:, None, :]) @ directions.transpose(0, 2, 1) / deviations
-
-    @cached_property
     def tops(self) -> Floats:
         """Each mode's level at its mean."""
         return np.log(self.weights) + np.log(np.diagonal(self.whiteners, axis1=1, axis2=2)).sum(axis=1)

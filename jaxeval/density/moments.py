@@ -68,22 +68,27 @@ def _sums(block: Block, use: jax.Array, pivot: jax.Array, *, holes: bool, whole:
     return jnp.stack(totals).reshape(len(block), -1).T
 
 
-def _pivots(block: Block, use: NDArray[np.bool_], spread: NDArray[np.intp]) -> NDArray[np.float64]:
+def _spread(use: NDArray[np.bool_]) -> NDArray[np.intp]:
+    used = np.flatnonzero(use)
+    return used[np.arange(1, 10, 2) * len(used) // 10]
+
+
+def pivots(block: Block, use: NDArray[np.bool_], spread: NDArray[np.intp] | None = None) -> NDArray[np.float64]:
     """A typical value from each column. Being one of its values, it leaves a constant column exactly 0."""
+    spread = _spread(use) if spread is None else spread
     sample = np.array([column[spread] for column in block]).T if isinstance(block, tuple) else block[spread]
-    pivots = np.sort(np.asarray(sample, np.float64), axis=0)[len(spread) // 2]
-    for place in np.flatnonzero(~np.isfinite(pivots)).tolist():
+    found = np.sort(np.asarray(sample, np.float64), axis=0)[len(spread) // 2]
+    for place in np.flatnonzero(~np.isfinite(found)).tolist():
         column = column_of(block, place)
         finite = column.__array_namespace__().isfinite(column) & use
-        pivots[place] = column[finite.argmax()] if finite.any() else 0.0
-    return pivots
+        found[place] = column[finite.argmax()] if finite.any() else 0.0
+    return found
 
 
 @np.errstate(over="ignore", invalid="ignore")
 def moments_of(cells: Cells, features: int, use: NDArray[np.bool_], batching: Batching) -> Moments:
     """The moments of the rows where `use` is true (one at least), leaving out NaN and ±inf."""
-    used = np.flatnonzero(use)
-    spread = used[np.arange(1, 10, 2) * len(used) // 10]
+    used, spread = np.count_nonzero(use), _spread(use)
     parts = [tile for tile in tiles(cells, len(use), batching) if use[tile.start : tile.stop].any()]
     masks = {tile: batching.xp.asarray(tile.cut(use)) for tile in parts}
 
@@ -94,12 +99,12 @@ def moments_of(cells: Cells, features: int, use: NDArray[np.bool_], batching: Ba
     count, mean, squares = np.zeros((3, features + 1))
     holes = False
     for index, block in blocks(cells, features, batching):
-        pivot = _pivots(block, use, spread)
+        pivot = pivots(block, use, spread)
         sums = add_up(block, pivot, holes)
         if not holes and not np.isfinite(sums).all():
             sums = add_up(block, pivot, holes=True)
-        count[index] = sums[2] if len(sums) == 3 else len(used)
-        holes = bool((count[index] < len(used)).any())  # Holes in one block foretell holes in the next.
+        count[index] = sums[2] if len(sums) == 3 else used
+        holes = bool((count[index] < used).any())  # Holes in one block foretell holes in the next.
         shift = sums[0] / np.maximum(count[index], 1)
         mean[index], squares[index] = pivot + shift, np.maximum(sums[1] - sums[0] * shift, 0)
     return Moments(count[:-1].astype(np.int64), mean[:-1], squares[:-1])

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from jaxeval.density.tiles import LEAST_TILE_ROWS, Batching, Cells, Floats, Tile, common_type, padded, power_of_two
 
-_CPU_TILE_CELLS = 1 << 18
+_CPU_TILE_CELLS = 1 << 19
 _LEAST_ROWS = 256
 #: Keeps the columns of a tile from all falling into the same few lines of the cache.
 _SKEW = 16
@@ -21,7 +21,7 @@ def tile_rows(rows: int, width: int, batching: Batching) -> int:
     longest = power_of_two(max((batching.matrix_cells if batching.whole else _CPU_TILE_CELLS) // width, _LEAST_ROWS))
     if batching.whole:
         return min(longest, power_of_two(max(rows, LEAST_TILE_ROWS)))
-    return longest if rows >= 4 * longest else min(longest, LEAST_TILE_ROWS)
+    return longest if rows >= 4 * longest else min(max(longest // 8, _LEAST_ROWS), LEAST_TILE_ROWS)
 
 
 def _gather(column: Any, rows: NDArray[np.intp]) -> NDArray[Any]:
@@ -30,7 +30,8 @@ def _gather(column: Any, rows: NDArray[np.intp]) -> NDArray[Any]:
 
 @np.errstate(invalid="ignore")  # Some writers store signalling NaNs.
 def _widened(values: Any) -> Floats:
-    return np.asarray(values, np.float64)
+    """Rows, or a list of columns."""
+    return np.asarray(np.array(values).T if isinstance(values, list) else values, np.float64, order="C")
 
 
 class Rows:
@@ -107,7 +108,7 @@ class Rows:
 def take(cells: Cells, rows: NDArray[np.intp]) -> Floats:
     """Some rows as a host matrix. Columns are used up, and only one is held at a time."""
     if isinstance(cells, Iterator):
-        return _widened([_gather(column, rows) for column in cells]).T
+        return _widened([_gather(column, rows) for column in cells])
     return _widened(cells[rows] if isinstance(cells, np.ndarray) else _gather(cells[0], rows)[:, cells[1]])
 
 
@@ -127,4 +128,4 @@ class Tap:
             return take(self.cells, self._rows)
         for _ in self.cells:  # Those that the kernel did not ask for.
             pass
-        return _widened(self._noted).T
+        return _widened(self._noted)

@@ -12,7 +12,7 @@ import numpy as np
 
 from jaxeval.density.density import DIAGONAL, KINDS, Density
 from jaxeval.density.diagonal import Diagonal
-from jaxeval.density.formulas import from_json
+from jaxeval.density.formulas import columns_of, from_json
 from jaxeval.density.modes import Modes
 from jaxeval.density.shaping import Shaping
 from jaxeval.density.tiles import Floats
@@ -84,6 +84,7 @@ def _check(density: Density, card: Card) -> None:
         not all(array.shape == shape and array.dtype == np.float64 for array, shape in arrays)
         or len(card.counts) != width
         or names[width - len(shaping.derived) :] != list(shaping.derived)
+        or not all(map(columns_of, shaping.derived.values()))
         or not set(shaping.transforms) <= set(names)
     ):
         raise ValueError("its arrays do not match its features")

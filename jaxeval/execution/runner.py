@@ -41,11 +41,11 @@ class Runner:
         wish: Wish | None = None,
         cluster: "Cluster | None" = None,
     ) -> None:
-        self.cluster, self._threads, self._progress = cluster, thread_count(threads), progress
+        self.cluster, self.threads, self._progress = cluster, thread_count(threads), progress
         self._wish = (wish or Wish()).shared_by(self.slots)
         #: This process's devices. With a cluster it has only the merging to do, and does that on the host.
         self.devices = [Device()] if cluster else [replace(each, keeps=each.gpu) for each in self._wish.devices()]
-        self._pool = ThreadPoolExecutor(self._threads, "jaxeval")
+        self._pool = ThreadPoolExecutor(self.threads, "jaxeval")
         self._ahead: deque[Future[Any]] = deque()
         self._bars = ExitStack()
         self._used: set[tuple[tuple[str, int], tuple[str, int]]] = set()
@@ -62,7 +62,7 @@ class Runner:
     @property
     def slots(self) -> int:
         """How many tasks run at once."""
-        return self.cluster.slots if self.cluster else self._threads
+        return self.cluster.slots if self.cluster else self.threads
 
     def _next(self) -> Done:
         future = self._ahead[0]
@@ -92,7 +92,7 @@ class Runner:
         self._bars.close()
 
     def sort(self, pieces: list[Values]) -> Values:
-        return sort_pieces(pieces, self._pool, self._threads)
+        return sort_pieces(pieces, self._pool, self.threads)
 
     def hardware(self) -> dict[str, Any]:
         """The devices that have run tasks so far, and how many of a cluster's workers have."""

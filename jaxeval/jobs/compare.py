@@ -98,7 +98,7 @@ def _bind(
     own = [feature_columns(model, archive, labels, annotations) for model in models]
     places = {name: place for place, name in enumerate(dict.fromkeys(name for names in own for name in names))}
     held = not all(model.density.by_column for model in models)
-    source = Source(archive, list(places), labels, runner, annotations, held=held)
+    source = Source(archive, list(places), labels, runner, annotations).held(held)
     densities = [(model.density, [places[name] for name in names]) for model, names in zip(models, own, strict=True)]
     return source, partial(score_together, densities, source.reader), columns
 

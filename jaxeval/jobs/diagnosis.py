@@ -1,47 +1,62 @@
 """Feature diagnostics and error analysis, from samples of a run's validation rows."""
 
-from bisect import bisect_right
-from typing import Any
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
 
 from jaxeval.archive.labels import FAULT, HEALTHY, Codes
-from jaxeval.archive.tasks import Task
+from jaxeval.archive.tasks import Task, group_of
 from jaxeval.curves.ledger import Ledger
 from jaxeval.curves.separation import catching_pairs, separation, shape
 from jaxeval.density.formulas import spell
+from jaxeval.density.rows import take
 from jaxeval.density.tiles import Floats
+from jaxeval.execution.devices import Device
+from jaxeval.execution.runner import Runner
 from jaxeval.jobs.explaining import NAMED
 from jaxeval.jobs.model import Model
-from jaxeval.jobs.sample import Picks, Quota, Sample, Samplers, bounded, lots
-from jaxeval.jobs.scoring import on_samples
-from jaxeval.jobs.source import Source
+from jaxeval.jobs.sample import Picks, Quota, Sample, Samplers, bounded, lots, samples_of
+from jaxeval.jobs.scoring import feed, on_samples
+from jaxeval.jobs.source import Reader, Source
 from jaxeval.summary import Summary, json_number
 
 #: Rows and cells of the samples.
 _CALM, _FAULTS = (5_000, 500_000), (2_000, 250_000)
-_LISTED, _SUGGESTED = 10, 3
+_LISTED, _SUGGESTED = 5, 3
 #: From this many labelled faults (or incidents, where those are known), a supervised model has enough to learn from.
 PLENTY_WINDOWS, PLENTY_INCIDENTS = 200, 50
 
 
-def samplers_for(model: Model) -> Samplers:
+def samplers_for(model: Model, rows: float) -> Samplers:
+    """For about so many validation rows."""
     width = len(model.density.shaping.inputs)
-    return Samplers(calm=bounded(*_CALM, width), faults=bounded(*_FAULTS, width), worst=_LISTED, hidden=_LISTED)
+    calm, faults = Quota.among(bounded(*_CALM, width), rows), Quota(bounded(*_FAULTS, width))
+    return Samplers(calm=calm, faults=faults, worst=Quota(_LISTED))
 
 
-def picks_of(
+def picks_of(task: Task, rows: NDArray[np.bool_], codes: Codes, quotas: dict[str, Quota]) -> dict[str, Picks]:
+    keys, faults = lots(task, 0), rows & (codes == FAULT)
+    return {"calm": quotas["calm"].picks(keys, rows & ~faults), "faults": quotas["faults"].picks(keys, faults)}
+
+
+def worst_of(
     task: Task, rows: NDArray[np.bool_], codes: Codes, scores: Floats, quotas: dict[str, Quota]
-) -> dict[str, Picks]:
-    keys, rows = lots(task, 0), rows & ~np.isnan(scores)
-    faults = rows & (codes == FAULT)
-    return {
-        "calm": quotas["calm"].picks(keys, rows & ~faults),
-        "faults": quotas["faults"].picks(keys, faults),
-        "worst": quotas["worst"].picks(scores, rows & (codes == HEALTHY)),
-        "hidden": quotas["hidden"].picks(-scores, faults),
-    }
+) -> dict[str, Sample]:
+    """The healthy windows with the lowest scores, whose cells have gone by."""
+    picks = quotas["worst"].picks(scores, rows & (codes == HEALTHY) & ~np.isnan(scores))
+    return samples_of(task, {"worst": picks}, np.empty((len(picks.rows), 0)), codes, {"score": scores})
+
+
+def _cells(reader: Reader, task: Task, device: Device, rows: NDArray[np.intp]) -> Floats:
+    return take(feed(reader, task, device)[0], rows - task.start)
+
+
+def _with_cells(sample: Sample, source: Source, runner: Runner) -> Sample:
+    groups = [*{(group := group_of(source.tasks, row)).start: group for row in sample.rows.tolist()}.values()]
+    rows = (sample.rows[(sample.rows >= each.start) & (sample.rows < each.start + each.rows)] for each in groups)
+    found = runner.map(partial(_cells, source.reader), groups, "Reading false alerts", rows)
+    return sample._replace(cells=np.concatenate(list(found)))
 
 
 def _features(model: Model, calm: Floats, faults: Floats) -> list[Summary]:
@@ -55,27 +70,19 @@ def _features(model: Model, calm: Floats, faults: Floats) -> list[Summary]:
     return found
 
 
-def _place(source: Source, row: int) -> Summary:
-    task = source.tasks[bisect_right(source.tasks, row, key=lambda task: task.start) - 1]
-    row -= task.start
-    for piece in task.pieces:
-        if row < piece.rows:
-            break
-        row -= piece.rows
-    return {"file": piece.part.name if source.archive.files else None, "row": piece.first_row + row}
-
-
-def _windows(model: Model, source: Source, sample: Sample | None, alerting: bool) -> list[Summary]:
-    if sample is None or model.threshold is None:
+def _windows(model: Model, source: Source, sample: Sample | None, sign: int) -> list[Summary]:
+    """The first few by `sign` × score."""
+    if sample is None or not sample.size:
         return []
-    sample = sample.only(sample.keys.argsort(kind="stable"))
-    if not (sample := sample.only((sample.about["score"] < model.threshold) == alerting)).size:
-        return []
+    sample, found = sample.only((sign * sample.about["score"]).argsort(kind="stable")[:_LISTED]), []
     blamed = model.explainer(NAMED).summaries(sample.cells)
-    return [
-        _place(source, row) | {"score": json_number(score), "features": features}
-        for row, score, features in zip(sample.rows.tolist(), sample.about["score"].tolist(), blamed, strict=True)
-    ]
+    for row, score, features in zip(sample.rows.tolist(), sample.about["score"].tolist(), blamed, strict=True):
+        group = group_of(source.tasks, row)
+        file, first = group.pieces[0].part.name if source.archive.files else None, group.pieces[0].first_row
+        found.append(
+            {"file": file, "row": first + row - group.start, "score": json_number(score), "features": features}
+        )
+    return found
 
 
 def _suggestions(model: Model, calm: Floats, missed: Floats, share: float) -> list[Summary]:
@@ -98,20 +105,23 @@ def _suggestions(model: Model, calm: Floats, missed: Floats, share: float) -> li
     return found[:_SUGGESTED]
 
 
-def diagnose(model: Model, source: Source, samplers: Samplers, chosen: Ledger | None) -> dict[str, Any]:
+def diagnose(model: Model, source: Source, samplers: Samplers, chosen: Ledger | None, runner: Runner) -> Summary:
     """`source` holds the validation rows, and `chosen` is their ledger at the model's threshold."""
-    shaping, calm, faults = model.density.shaping, samplers.get("calm"), samplers.get("faults")
-    usual, faulty = (
-        shaping.values(each.cells if each else np.empty((0, len(shaping.inputs)))) for each in (calm, faults)
+    shaping, threshold = model.density.shaping, np.nan if model.threshold is None else model.threshold
+    calm, faults, worst = map(samplers.get, ("calm", "faults", "worst"))
+    missed = faults and faults.only(faults.about["score"] >= threshold)
+    if worst and (worst := worst.only(worst.about["score"] < threshold)).size:
+        worst = _with_cells(worst, source, runner)
+    usual, faulty, hidden = (
+        shaping.values(each.cells if each else np.empty((0, len(shaping.inputs)))) for each in (calm, faults, missed)
     )
-    missed = faulty[faults.about["score"] >= model.threshold] if faults and model.threshold is not None else faulty[:0]
     with on_samples():
         return {
             "sample": {"healthy": len(usual), "faults": len(faulty)},
             "features": _features(model, usual, faulty),
-            "missed": _windows(model, source, samplers.get("hidden"), alerting=False),
-            "false_alerts": _windows(model, source, samplers.get("worst"), alerting=True),
-            "suggestions": _suggestions(model, usual, missed, max((chosen and chosen.fpr) or 0.0, 0.001)),
+            "missed": _windows(model, source, missed, -1),
+            "false_alerts": _windows(model, source, worst, 1),
+            "suggestions": _suggestions(model, usual, hidden, max((chosen and chosen.fpr) or 0.0, 0.001)),
         }
 
 

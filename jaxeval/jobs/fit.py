@@ -52,7 +52,7 @@ def fit(
         [time] if time else time_columns(archive),
     )
     with staged(out, "model", archive.files) as files, hardware.runner([archive], *recipe.cost(shaping)) as runner:
-        source = Source(archive, shaping.inputs, labels, runner, held=not recipe.by_column)
+        source = Source(archive, shaping.inputs, labels, runner)
         training = Training(recipe, shaping, Rounds(source, whole(TRAIN)), runner)
         model = training.model(left_out, None, clocks[0] if len(clocks) == 1 else None)
         source.check_positive(model.card.windows["anomalous"], runner)

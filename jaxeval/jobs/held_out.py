@@ -1,8 +1,6 @@
 """Scoring the validation and test rows of a run, and listing their alerts afterwards."""
 
-from collections.abc import Iterator
 from functools import partial
-from itertools import tee
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,14 +9,13 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from jaxeval.archive.outputs import write_parquet
-from jaxeval.archive.tasks import HELD_CELLS, Task
+from jaxeval.archive.tasks import Task
 from jaxeval.curves.spill import Scores, Spill, Stored
 from jaxeval.density.density import Density
-from jaxeval.density.rows import Rows, take
-from jaxeval.density.tiles import Cells
+from jaxeval.density.rows import Rows, Tap, take
 from jaxeval.execution.devices import Device
 from jaxeval.execution.runner import Runner
-from jaxeval.jobs.diagnosis import picks_of, samplers_for
+from jaxeval.jobs.diagnosis import picks_of, samplers_for, worst_of
 from jaxeval.jobs.explaining import NAMED, Explainer
 from jaxeval.jobs.listing import Listing
 from jaxeval.jobs.model import Model
@@ -48,27 +45,25 @@ def _score_parts(
     deal: Deal,
     quotas: dict[str, Quota],
 ) -> tuple[list[_Found], dict[str, Sample]]:
-    """Also samples of the validation rows, some of which are picked by their scores."""
+    """Also the samples of the validation rows that diagnostics need."""
     codes = reader.codes(task)
     dealt = deal(task, codes)
     if (dealt == TRAIN).all():
         return [], {}
     extras, judged = reader.extras(task, only(dealt != TRAIN, codes)), dealt == VALIDATION
+    picks = picks_of(task, judged, codes, quotas) if judged.any() else {}
     cells, batching = feed(reader, task, device)
-    again: Cells | None = None
-    if isinstance(cells, Iterator) and judged.any() and task.rows * len(reader.columns) <= 2 * HELD_CELLS:
-        cells, again = tee(cells)
-    tiles, found = score_cells(density, cells, task.rows, batching), []
+    tap = Tap(cells, wanted_rows(picks))
+    tiles, found = score_cells(density, tap.cells, task.rows, batching), []
     scores = on_host(tiles, task.rows)
     for part in (VALIDATION, TEST):
         if (rows := dealt == part).any():
             theirs, kept = only(rows, codes), scores.compress(rows) if part == listed else None
             found.append(_Found(part, by_class(tiles, theirs, device, 1, extras), count_classes(theirs), kept))
-    if not judged.any():
+    if not picks:
         return found, {}
-    picks = picks_of(task, judged, codes, scores, quotas)
-    taken = take(again or feed(reader, task, device)[0], wanted_rows(picks))
-    return found, samples_of(task, picks, taken, codes, {"score": scores})
+    samples = samples_of(task, picks, tap.taken(), codes, {"score": scores})
+    return found, samples | worst_of(task, judged, codes, scores, quotas)
 
 
 def _list_alerts(
@@ -103,7 +98,8 @@ class HeldOut:
         self._source, self._split = homes[self._last]
         self._in_order: dict[int, Stored] = {}
         self._spill = Spill(budget // 3)
-        self._runner, self.samplers = runner, samplers_for(model)
+        judged, dealt = homes[VALIDATION]
+        self._runner, self.samplers = runner, samplers_for(model, judged.archive.rows * dealt.shares[VALIDATION])
         for source, split in sources:
             if split.parts != (TRAIN,):
                 self._score(model, source, split, self._last if alerts else None)

@@ -158,7 +158,7 @@ class Model:
         hardware = Hardware(device, scheduler, executor, threads, progress)
         archive, _ = open_archive(hardware.admit(data))
         with hardware.runner([archive], *self.cost) as runner:
-            source = bind(self, archive, None, runner, held=True)
+            source = bind(self, archive, None, runner).held()
             found = runner.map(partial(_contributions, self.density, source.reader), source.tasks, "Explaining")
             return Explanation(
                 self.features, _stacked(found, (archive.rows, len(self.features))), constant_of(self.density)
@@ -227,12 +227,10 @@ def bind(
     labels: Labels | None,
     runner: Runner,
     annotations: Annotations | None = None,
-    *,
-    held: bool = False,
 ) -> Source:
     """The archive as a source of the model's inputs."""
     columns = feature_columns(model, archive, labels, annotations)
-    return Source(archive, columns, labels, runner, annotations, held=held or not model.density.by_column)
+    return Source(archive, columns, labels, runner, annotations).held(not model.density.by_column)
 
 
 def _scores(density: Density, reader: Reader, task: Task, device: Device) -> Any:

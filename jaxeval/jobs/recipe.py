@@ -109,10 +109,6 @@ class Recipe:
         """Whether one pass gives the density, with no sample behind it."""
         return self.kind in (DIAGONAL, FULL) and not (self.wanted or self.robust)
 
-    @property
-    def by_column(self) -> bool:
-        return self.plain and self.kind == DIAGONAL and not self._formulas
-
     def sample_size(self, features: int) -> int:
         least = 4 * features if self.kind == FULL else 0
         return self._sample or max(bounded(_SAMPLE_ROWS, _SAMPLE_CELLS, features), least)

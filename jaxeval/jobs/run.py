@@ -184,9 +184,7 @@ def run(
         hardware.runner([*inputs.archives.values()], *recipe.cost(inputs.shaping), sorts=True) as runner,
     ):
         sources = {
-            part: Source(
-                archive, inputs.columns[part], inputs.labels[part], runner, inputs.annotations[part], held=True
-            )
+            part: Source(archive, inputs.columns[part], inputs.labels[part], runner, inputs.annotations[part])
             for part, archive in inputs.archives.items()
         }
         dealt = _split(inputs, sources[TRAIN], seed, runner, budget)
@@ -194,7 +192,9 @@ def run(
         training = Training(recipe, inputs.shaping, Rounds(sources[TRAIN], dealt), runner)
         model = training.model(inputs.left_out, Rounds(sources[inputs.judged], splits[inputs.judged]), inputs.clock)
         sources = {
-            part: each.reading(feature_columns(model, each.archive, each.labels, inputs.annotations[part]))
+            part: each.reading(feature_columns(model, each.archive, each.labels, inputs.annotations[part])).held(
+                not model.density.by_column
+            )
             for part, each in sources.items()
         }
         held_out = HeldOut(model, [(sources[part], splits[part]) for part in given], runner, budget, alerts=bool(files))
@@ -224,7 +224,7 @@ def run(
             notes.append("With no test set, nothing measures generalisation: these rows also chose the threshold.")
         model = model.with_threshold(chose.verdict.threshold)
         notes += supervised_hint(sum(each["anomalous"] for each in counts.values()), sum(incidents.values()) or None)
-        diagnostics = diagnose(model, judged, held_out.samplers, chose.chosen)
+        diagnostics = diagnose(model, judged, held_out.samplers, chose.chosen, runner)
         result = RunResult(model, chose, tested, counts, dealt.about, rate, origin, diagnostics, notes)
         if files:
             write_model(files["model"], model.density, model.card)

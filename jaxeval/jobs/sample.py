@@ -15,6 +15,7 @@ from jaxeval.density.tiles import Floats
 from jaxeval.jobs.split import draws
 
 _LEAST_ROWS = 100
+_SPARE = 1.2
 
 
 def bounded(rows: int, cells: int, width: int) -> int:
@@ -53,6 +54,8 @@ class Sample(NamedTuple):
 
 
 def joined(samples: Sequence[Sample]) -> Sample:
+    if len(samples) == 1:
+        return samples[0]
     keys, rows, cells, codes = (np.concatenate([each[n] for each in samples]) for n in range(1, 5))
     about = {name: np.concatenate([each.about[name] for each in samples]) for name in samples[0].about}
     return Sample(sum(each.seen for each in samples), keys, rows, cells, codes, about)
@@ -93,8 +96,14 @@ def samples_of(
 
 class Quota(NamedTuple):
     size: int
-    #: Earlier tasks have already filled the sample with keys up to this.
+    #: No key from this up is wanted.
     cut: Any = None
+
+    @classmethod
+    def among(cls, size: int, expected: float) -> "Quota":
+        """For lots. With far fewer windows than `expected`, the sample falls short."""
+        share = _SPARE * size / max(expected, 1)
+        return cls(size, np.uint64(share * 2**64) if share < 1 else None)
 
     def picks(self, keys: NDArray[Any], eligible: NDArray[np.bool_]) -> Picks:
         rows = np.flatnonzero(eligible if self.cut is None else eligible & (keys < self.cut))
@@ -105,9 +114,11 @@ class Quota(NamedTuple):
 class Samplers:
     """Merges the tasks' samples, by name and in task order."""
 
-    def __init__(self, **sizes: int) -> None:
-        self._quotas = {name: Quota(size) for name, size in sizes.items()}
-        self._held: dict[str, list[Sample]] = {name: [] for name in sizes}
+    def __init__(self, **quotas: Quota) -> None:
+        self._quotas = quotas
+        self._held: dict[str, list[Sample]] = {name: [] for name in quotas}
+        #: How many windows each was drawn from.
+        self.seen = dict.fromkeys(quotas, 0)
 
     def quotas(self, tasks: Sequence[Task]) -> Iterator[dict[str, Quota]]:
         """For each task, as they stand when it is sent."""
@@ -116,12 +127,22 @@ class Samplers:
     def add(self, samples: dict[str, Sample]) -> None:
         for name, sample in samples.items():
             self._held[name].append(sample)
+            self.seen[name] += sample.seen
             if sum(each.size for each in self._held[name]) >= 2 * self._quotas[name].size:
                 self.get(name)
+
+    def short(self) -> dict[str, Quota]:
+        """Better quotas for the samples that fell well short."""
+        return {
+            name: Quota.among(quota.size, self.seen[name])
+            for name, quota in self._quotas.items()
+            if sum(each.size for each in self._held[name]) < 0.8 * min(quota.size, self.seen[name])
+        }
 
     def replace(self, others: "Samplers") -> None:
         """Takes over their samples."""
         self._held |= others._held
+        self._quotas |= others._quotas
 
     def get(self, name: str) -> Sample | None:
         """In row order, or None if it is empty."""
@@ -130,5 +151,6 @@ class Samplers:
         every, size = joined(self._held[name]), self._quotas[name].size
         sample = every.only(_lowest(every.keys, size)) if every.size > size else every
         self._held[name] = [sample]
-        self._quotas[name] = Quota(size, sample.keys.max() if sample.size == size else None)
+        if sample.size == size:
+            self._quotas[name] = Quota(size, sample.keys.max())
         return sample

@@ -120,7 +120,7 @@ def score(
         hardware.runner([archive], *fitted.cost) as runner,
         staged(out, "scores", archive.files, in_parts=runner.cluster is not None) as files,
     ):
-        source = bind(fitted, archive, None, runner, held=bool(named))
+        source = bind(fitted, archive, None, runner).held(bool(named))
         folder = files["scores"].absolute() if files and runner.cluster else None
         work = _Scoring(fitted.density, source.reader, limit, kept, schema, folder, explainer)
 

@@ -6,6 +6,7 @@ dearer one must fit healthy rows better beyond noise. So few faults rule out lit
 
 import math
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -18,18 +19,21 @@ from jaxeval.curves.contest import LEAST_INCIDENTS, Contest, Showing
 from jaxeval.density.density import DIAGONAL, FULL, MIXTURE, Density
 from jaxeval.density.estimate import estimates
 from jaxeval.density.marginals import without_each
-from jaxeval.density.mixture import gain
+from jaxeval.density.mixture import LEAST_GAIN, gain
 from jaxeval.density.shaping import Shaping
 from jaxeval.density.tiles import Floats
 from jaxeval.jobs.sample import Sample, joined
+from jaxeval.jobs.scoring import on_samples
 from jaxeval.summary import Summary
 
 #: `auto` tries a kind up to this many features.
 TRIED_FEATURES = {DIAGONAL: math.inf, FULL: 1000, MIXTURE: 300}
-#: The least gain in nats a window that counts, and the blocks of rows that give its standard error.
-_LEAST_NATS, _BLOCKS = 0.01, 20
-#: A feature is dropped only on this many independent faults, and for this gain in average precision.
-_DROP_INCIDENTS, _DROP_GAIN, _DROP_ROUNDS = 10, 0.01, 8
+#: The blocks of rows that give a likelihood's standard error.
+_BLOCKS = 20
+#: The least gain in average precision that counts.
+_LEAST_LEAD = 0.01
+#: Features are dropped only on this many independent faults, and for this gain in all.
+_DROP_INCIDENTS, _DROP_LEAD, _DROP_ROUNDS = 20, 0.05, 8
 
 
 class Judges:
@@ -58,7 +62,7 @@ class Judges:
     def beyond_noise(self, lead: tuple[float, float], errors: float) -> bool:
         """Few groups give an uncertain error, which asks for more of them, much as Student's t does."""
         assert self.contest
-        return lead[0] > errors * (1 + 2.5 / self.contest.groups) * lead[1]
+        return lead[0] > max(errors * (1 + 2.5 / self.contest.groups) * lead[1], _LEAST_LEAD)
 
 
 @dataclass(eq=False)
@@ -87,7 +91,7 @@ class _Candidate:
     def fits_better(self, other: "_Candidate") -> bool:
         calm = self.judges.calm
         mean, error = gain(self.scores[calm], other.scores[calm], np.arange(calm.sum()) * _BLOCKS // max(calm.sum(), 1))
-        return mean > max(2 * error, _LEAST_NATS)
+        return mean > max(2 * error, LEAST_GAIN)
 
     def row(self, best: "_Candidate | None", chosen: bool) -> Summary:
         dropped = len(self.base.features) - len(self.density.shaping.features)
@@ -116,7 +120,7 @@ def _contenders(candidates: list[_Candidate], judges: Judges) -> list[_Candidate
     if not judges.contest:
         return candidates
     best = _best(candidates)
-    left = [each for each in candidates if not judges.beyond_noise(best.showing.lead(each.showing), 1)]
+    left = [each for each in candidates if not judges.beyond_noise(best.showing.lead(each.showing), 2)]
     # A transform nearly always fits better, but it also draws in the tail where faults lie: the labels must want it.
     plain = {each.density.kind for each in left if not each.optional}
     return [each for each in left if not (each.optional and each.density.kind in plain)]
@@ -130,9 +134,7 @@ def _leaner(candidate: _Candidate) -> Iterator[_Candidate]:
             return
         leads = [judges.showing(each).lead(candidate.showing) for each in without_each(candidate.density, candidate.x)]
         errors = math.sqrt(2 * math.log(width) + 2)
-        hurting = [
-            place for place, lead in enumerate(leads) if lead[0] > _DROP_GAIN and judges.beyond_noise(lead, errors)
-        ]
+        hurting = [place for place, lead in enumerate(leads) if judges.beyond_noise(lead, errors)]
         if not (hurting := sorted(hurting, key=lambda place: -leads[place][0])[: width // 2]):
             return
         counts = sorted({1, (len(hurting) + 1) // 2, len(hurting)})
@@ -151,18 +153,23 @@ def _reason(chosen: _Candidate, contenders: list[_Candidate], judges: Judges) ->
     return f"Of those that find faults as well as the best, within noise, {fit}."
 
 
-def select(shapings: list[Shaping], x: Floats, judges: Judges, seed: int, drop: bool) -> tuple[Density, dict[str, Any]]:
+def select(
+    shapings: list[Shaping], x: Floats, judges: Judges, seed: int, drop: bool, threads: int
+) -> tuple[Density, dict[str, Any]]:
     """The chosen density, and the table of candidates. The first shaping lacks the optional transforms."""
     base = shapings[0]
     kinds = [kind for kind, most in TRIED_FEATURES.items() if len(base.features) <= most]
-    fitted = [estimates(kinds, shaping, x, seed) for shaping in shapings]
+    with ThreadPoolExecutor(threads) as pool:
+        fitted = list(pool.map(on_samples()(lambda shaping: estimates(kinds, shaping, x, seed)), shapings))
     candidates = [_Candidate(each[kind], judges, base, bool(n)) for kind in kinds for n, each in enumerate(fitted)]
     chosen, *others = contenders = _contenders(candidates, judges)
     for each in others:
         chosen = each if each.fits_better(chosen) else chosen
     reason = _reason(chosen, contenders, judges)
-    if drop and judges.contest and judges.contest.incidents >= _DROP_INCIDENTS and (leaner := [*_leaner(chosen)]):
-        candidates.append(chosen := leaner[-1])
+    if drop and judges.contest and judges.contest.incidents >= _DROP_INCIDENTS:
+        *_, leanest = chosen, *_leaner(chosen)
+        if leanest.showing.lead(chosen.showing)[0] > _DROP_LEAD:
+            candidates.append(chosen := leanest)
     best = _best(candidates) if judges.contest else None
     return chosen.density, {
         "fitted": len(x),

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from copy import copy
 from dataclasses import dataclass, replace
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from numpy.typing import NDArray
 from jaxeval.archive.annotations import Annotations
 from jaxeval.archive.archive import Archive
 from jaxeval.archive.labels import UNVERIFIED, Codes, Labels
-from jaxeval.archive.tasks import Task, plan, usual_rows
+from jaxeval.archive.tasks import Task, finer, plan, usual_rows
 from jaxeval.curves.runs import Extras
 from jaxeval.execution.runner import Runner
 
@@ -47,13 +48,18 @@ class Source:
         labels: Labels | None,
         runner: Runner,
         annotations: Annotations | None = None,
-        *,
-        held: bool = False,
     ) -> None:
-        """With `held`, a task will hold all its columns at once."""
         self.archive, self.columns, self.labels = archive, columns, labels
-        self.tasks = plan(archive, len(columns), runner.slots, held=held)
+        self.tasks = plan(archive, len(columns), runner.slots)
+        self._finer = cache(partial(finer, self.tasks, len(columns), runner.slots))
         self.reader = Reader(columns, labels, usual_rows(self.tasks), annotations)
+
+    def held(self, wanted: bool = True) -> "Source":
+        """If `wanted`, with shorter tasks that can hold all their columns at once."""
+        other = copy(self)
+        if wanted:
+            other.tasks, other.reader = self._finer(), replace(self.reader, usual_rows=usual_rows(self._finer()))
+        return other
 
     def reading(self, columns: Sequence[str]) -> "Source":
         """The same tasks over other columns."""

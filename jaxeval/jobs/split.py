@@ -28,11 +28,15 @@ Deal = Callable[[Task, Codes], Codes]
 @dataclass(frozen=True)
 class Split:
     dealer: Callable[[Task], Deal]
-    #: The parts that get rows.
-    parts: tuple[int, ...]
+    #: The parts that get rows, each with about what share of the windows.
+    shares: dict[int, float]
     #: How it was made, for the summary.
     about: dict[str, Any]
     notes: list[str] = field(default_factory=list)
+
+    @property
+    def parts(self) -> tuple[int, ...]:
+        return tuple(sorted(self.shares))
 
 
 def _deal_all(part: int, task: Task, codes: Codes) -> Codes:
@@ -40,7 +44,7 @@ def _deal_all(part: int, task: Task, codes: Codes) -> Codes:
 
 
 def whole(part: int) -> Split:
-    return Split(lambda task: partial(_deal_all, part), (part,), {"method": "given"})
+    return Split(lambda task: partial(_deal_all, part), {part: 1.0}, {"method": "given"})
 
 
 def _mix(values: NDArray[np.uint64]) -> NDArray[np.uint64]:
@@ -89,9 +93,10 @@ def _count(reader: Reader, task: Task, _device: object) -> NDArray[np.int64]:
 
 def random_split(source: Source, runner: Runner, seed: int, with_test: bool) -> Split:
     """By the seed and each window's ordinal in its class. Faults never train."""
-    counts = runner.map(partial(_count, source.reader), source.tasks, "Reading labels")
+    tasks = source.held().tasks  # Longer tasks start where one of these does.
+    counts = runner.map(partial(_count, source.reader), tasks, "Reading labels")
     firsts = np.cumsum([np.zeros(3, np.int64), *counts], axis=0)
-    totals, notes = firsts[-1].tolist(), []
+    totals, notes, places = firsts[-1].tolist(), [], {task.start: task.index for task in tasks}
     normal: tuple[int, ...] = (TRAIN, VALIDATION, TRAIN, TEST, TRAIN)
     faults: tuple[int, ...] = (VALIDATION, TEST)
     if not with_test:
@@ -104,6 +109,7 @@ def random_split(source: Source, runner: Runner, seed: int, with_test: bool) -> 
 
     def dealer(task: Task) -> Deal:
         hands = [faults if code == FAULT else normal for code in range(3)]
-        return partial(_deal_classes, hands, firsts[task.index].tolist(), totals, seed)
+        return partial(_deal_classes, hands, firsts[places[task.start]].tolist(), totals, seed)
 
-    return Split(dealer, tuple(sorted(set(normal))), {"method": "random", "seed": seed}, notes)
+    shares = {part: normal.count(part) / len(normal) * (1 - totals[FAULT] / max(sum(totals), 1)) for part in normal}
+    return Split(dealer, shares, {"method": "random", "seed": seed}, notes)

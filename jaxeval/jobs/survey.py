@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from jaxeval.archive.labels import FAULT, Codes
 from jaxeval.archive.tasks import Task
-from jaxeval.density.full import Products
+from jaxeval.density.full import Multiplier, Products
 from jaxeval.density.moments import Moments, moments_of
 from jaxeval.density.robust import Screen
 from jaxeval.density.rows import Rows, Tap, take
@@ -52,19 +52,27 @@ class Survey:
     judged: int | None = None
     clock: str | None = None
 
+    @property
+    def _by_column(self) -> bool:
+        return self.shaping.idle and not (self.products or self.screen)
+
     def _by_rows(self, rows: Rows, use: NDArray[np.bool_], totals: Totals) -> NDArray[np.bool_]:
         """Adds the rows in use to the totals, and returns those that are only partly there."""
         partly, shaping, width = np.zeros(len(use), np.bool_), self.shaping.for_fitting(), len(self.shaping.features)
+        multiplier = Multiplier(width, rows.batching) if self.products else None
         for tile, matrix in rows:
             if not (own := tile.cut(use)).any():
                 continue
             values, batching = shaping(matrix, rows.batching)[0], rows.batching._replace(tile=tile.size)
-            cells = (values, list(range(width))) if batching.whole else np.asarray(values)
-            some = Totals(moments_of(cells, width, own, batching), np.zeros(3, np.int64))
-            if self.products:
-                some.products, complete = Products.of(values, own, some.moments.mean)
-                partly[tile.start : tile.stop] = (own & ~complete)[: tile.stop - tile.start]
-            totals.add(some)
+            if multiplier:
+                own = multiplier.add(values, own)
+                partly[tile.start : tile.stop] = own[: tile.stop - tile.start]
+            if own.any():
+                cells = (values, list(range(width))) if batching.whole else np.asarray(values)
+                totals.moments = totals.moments.merge(moments_of(cells, width, own, batching))
+        if multiplier:
+            totals.products = multiplier.products()
+            totals.moments = totals.moments.merge(totals.products.moments)
         return partly
 
     def _about(self, task: Task, codes: Codes) -> dict[str, Any]:
@@ -88,7 +96,7 @@ class Survey:
                 if len(wanted)
                 else np.empty((0, len(self.reader.columns)))
             )
-        elif self.shaping.idle and not (self.products or self.screen):
+        elif self._by_column:
             cells, batching = feed(self.reader, task, device)
             tap = Tap(cells, wanted)
             totals.moments, taken = moments_of(tap.cells, width, use, batching), tap.taken()
@@ -106,7 +114,8 @@ class Survey:
         return totals, samples_of(task, picks, taken, codes, about)
 
     def run(self, source: Source, split: Split, runner: Runner, samplers: Samplers, title: str) -> Totals:
-        totals, tasks = Totals(Moments.empty(len(self.shaping.features)), np.zeros(3, np.int64)), source.tasks
+        totals = Totals(Moments.empty(len(self.shaping.features)), np.zeros(3, np.int64))
+        tasks = source.held(not self._by_column).tasks
         for some, samples in runner.map(self, tasks, title, map(split.dealer, tasks), samplers.quotas(tasks)):
             totals.add(some)
             samplers.add(samples)

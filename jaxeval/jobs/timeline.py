@@ -141,4 +141,5 @@ def time_split(source: Source, time: str, runner: Runner, budget: int, with_test
         notes.append(f"{line.untimed:,} windows have no time in {time!r} and went to training.")
     if crossed := int(line.crossing[list(cuts)].sum()):
         notes.append(f"Incidents overlap too much to cut between them: the cuts pass through {crossed:,}.")
-    return Split(lambda task: partial(_deal_by_time, time, starts), parts, about, notes)
+    shares = {part: float(line.share[edges[part + 1]] - line.share[edges[part]]) for part in parts}
+    return Split(lambda task: partial(_deal_by_time, time, starts), shares, about, notes)

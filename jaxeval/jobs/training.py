@@ -24,7 +24,7 @@ from jaxeval.errors import InputError, listing
 from jaxeval.execution.runner import Runner
 from jaxeval.jobs.model import Model
 from jaxeval.jobs.recipe import AUTO, Recipe
-from jaxeval.jobs.sample import Sample, Samplers, bounded
+from jaxeval.jobs.sample import Quota, Sample, Samplers, bounded
 from jaxeval.jobs.scoring import on_samples
 from jaxeval.jobs.selection import TRIED_FEATURES, Judges, select
 from jaxeval.jobs.source import Source, name_counts
@@ -32,7 +32,7 @@ from jaxeval.jobs.split import TRAIN, VALIDATION, Split
 from jaxeval.jobs.survey import Survey, Totals
 
 #: Rows and cells of the samples that give usual ranges, and that judge `auto`'s candidates.
-_USUAL, _CALM, _FAULTS = (2_000, 500_000), (50_000, 4_000_000), (5_000, 1_000_000)
+_USUAL, _CALM, _FAULTS = (2_000, 250_000), (50_000, 4_000_000), (5_000, 1_000_000)
 
 
 class Rounds(NamedTuple):
@@ -40,6 +40,9 @@ class Rounds(NamedTuple):
 
     source: Source
     split: Split
+
+    def quota(self, size: int, part: int) -> Quota:
+        return Quota.among(size, self.source.archive.rows * self.split.shares[part])
 
 
 def _margins(moments: Moments) -> Diagonal:
@@ -70,7 +73,7 @@ def _check(source: Source, shaping: Shaping, totals: Totals) -> None:
 
 
 def _usual(values: Floats, margins: Diagonal) -> Floats:
-    ordered = np.sort(np.where(np.isfinite(values), values, np.nan).T, axis=1)
+    ordered = np.sort(np.where(np.isfinite(values), values, np.nan).T.copy(), axis=1)
     counts = np.count_nonzero(~np.isnan(ordered), axis=1)
     ends = (counts * UNUSUAL).astype(np.intp)
     found = ordered[np.arange(len(ordered)), np.stack([ends, counts - 1 - ends])]
@@ -85,22 +88,29 @@ class Training:
         self._screen: Screen | None = None
         self._about: dict[str, Any] = {}
 
+    def _survey(self, survey: Survey, rows: Rounds, quotas: dict[str, Quota], title: str) -> tuple[Totals, Samplers]:
+        samplers = Samplers(**quotas)
+        totals = survey.run(*rows, self._runner, samplers, title)
+        if short := samplers.short():  # Many of the rows were faults.
+            again = Samplers(**short)
+            replace(survey, products=False).run(*rows, self._runner, again, "Sampling")
+            samplers.replace(again)
+        return totals, samplers
+
     def _first_pass(self, judged: Rounds | None, clock: str | None) -> tuple[Totals, Samplers]:
-        recipe, source, width = self._recipe, self._rows.source, len(self._base.inputs)
-        sizes = {"train": bounded(*_USUAL, width) if recipe.plain else self._size, "partial": self._size}
-        survey = Survey(source.reader, self._base, recipe.seed, products=recipe.plain and recipe.kind == FULL)
-        if recipe.kind == AUTO:
-            sizes |= {"faults": bounded(*_FAULTS, width)} | ({"calm": bounded(*_CALM, width)} if judged else {})
-        samplers, judging = Samplers(**sizes), replace(survey, judged=VALIDATION if judged else TRAIN, clock=clock)
-        apart = judged is not None and judged.source is not source
-        totals = (judging if recipe.kind == AUTO and not apart else survey).run(
-            *self._rows, self._runner, samplers, "Fitting"
-        )
-        _check(source, self._base, totals)
-        if recipe.kind == AUTO and judged and apart:
-            others = Samplers(calm=sizes["calm"], faults=sizes["faults"])
-            replace(judging, reader=judged.source.reader).run(*judged, self._runner, others, "Sampling")
-            samplers.replace(others)
+        recipe, rows, width = self._recipe, self._rows, len(self._base.inputs)
+        survey = Survey(rows.source.reader, self._base, recipe.seed, products=recipe.plain and recipe.kind == FULL)
+        size = bounded(*_USUAL, width) if recipe.plain else self._size
+        quotas = {"train": rows.quota(size, TRAIN), "partial": Quota(self._size)}
+        if recipe.kind != AUTO:
+            return self._survey(survey, rows, quotas, "Fitting")
+        judging = replace(survey, judged=VALIDATION if judged else TRAIN, clock=clock)
+        judges = {"faults": Quota(bounded(*_FAULTS, width))}
+        judges |= {"calm": judged.quota(bounded(*_CALM, width), VALIDATION)} if judged else {}
+        if judged is None or judged.source is rows.source:
+            return self._survey(judging, rows, quotas | judges, "Fitting")
+        totals, samplers = self._survey(survey, rows, quotas, "Fitting")
+        samplers.replace(self._survey(replace(judging, reader=judged.source.reader), judged, judges, "Sampling")[1])
         return totals, samplers
 
     def _finish(self, kind: str, shaping: Shaping, totals: Totals, samplers: Samplers) -> Density:
@@ -124,7 +134,7 @@ class Training:
 
     def _second_pass(self, kind: str, shaping: Shaping, counts: dict[str, int]) -> Density:
         """`counts` has each feature's finite cells before any transform."""
-        screen, recipe, samplers = self._screen, self._recipe, Samplers(partial=self._size)
+        screen, recipe, samplers = self._screen, self._recipe, Samplers(partial=Quota(self._size))
         read = screen.pilot.shaping if screen else shaping
         source = self._rows.source.reading(read.inputs)
         survey = Survey(source.reader, shaping, recipe.seed, kind == FULL, screen, shaping.places_in(read))
@@ -148,14 +158,15 @@ class Training:
             aside = held_out(train.size)[0]
             train, calm = train.only(~aside), train.only(aside) if aside.any() else None
         judges = Judges(calm, faults, len(shapings[0].inputs))
-        density, self._about["selection"] = select(shapings, train.cells, judges, self._recipe.seed, self._recipe.drop)
+        options = self._recipe.seed, self._recipe.drop, self._runner.threads
+        density, self._about["selection"] = select(shapings, train.cells, judges, *options)
         return density
 
     def _on_sample(
         self, shaping: Shaping, train: Sample, samplers: Samplers, validated: bool
     ) -> tuple[Density, Sample]:
         """The density of the sample, and the sample less what a robust fit leaves out."""
-        recipe, place = self._recipe, self._rows.source.archive.name
+        recipe, place, whole = self._recipe, self._rows.source.archive.name, train.size == train.seen
         if not np.isfinite(shaping.values(train.cells)).any():
             raise self._too_sparse()
         shaping = replace(shaping, transforms=recipe.transforms(shaping, train.cells, place, auto=False))
@@ -168,17 +179,20 @@ class Training:
         shaped = replace(shaping, transforms={**shaping.transforms, **chosen})
         if recipe.kind == AUTO:
             return self._select([shaping, shaped] if chosen else [shaping], train, samplers, not validated), train
-        kind = recipe.kind if train.seen <= self._size or recipe.kind == MIXTURE else DIAGONAL  # A stand-in.
+        kind = recipe.kind if whole or recipe.kind == MIXTURE else DIAGONAL  # A stand-in.
         return replace(estimate(kind, shaped, train.cells, recipe.seed), kind=recipe.kind), train
 
     def model(self, left_out: dict[str, str], judged: Rounds | None, clock: str | None) -> Model:
         """`judged` has the validation rows, if there are any."""
         recipe, base = self._recipe, self._base
         totals, samplers = self._first_pass(judged, clock)
+        _check(self._rows.source, base, totals)
         counts = dict(zip(base.features, totals.moments.count.tolist(), strict=True))
         shaping, train = base.only(np.flatnonzero(totals.moments.count)), samplers.get("train")
         assert train
         train, streamed = train._replace(cells=shaping.pick(train.cells, base)), _margins(totals.moments)
+        # Whether the sample's density is that of all the rows.
+        whole = not recipe.plain and train.size == train.seen and (recipe.kind != AUTO or judged is not None)
         with on_samples():
             if not recipe.plain:
                 density, train = self._on_sample(shaping, train, samplers, judged is not None)
@@ -188,7 +202,6 @@ class Training:
                 density = Density(recipe.kind, shaping, streamed)
         own, order = density.shaping, {name: place for place, name in enumerate(base.features)}
         streamed = streamed.only(np.array([order[name] for name in own.features]))
-        whole = not recipe.plain and train.seen <= self._size and (recipe.kind != AUTO or judged is not None)
         if density.kind == MIXTURE:
             self._about["sample"] = None if whole else self._about.get("selection", {}).get("fitted", train.size)
             density = density if recipe.robust else density.loosened(streamed)
