@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint bench decisions-bench cluster-bench gpu-test gpu-bench
+.PHONY: demo test lint bench densities-bench quality-bench decisions-bench cluster-bench gpu-test gpu-bench
 
 demo: .venv/.installed
 	$(BIN)/jaxeval run data --label fault --out out/demo
@@ -16,6 +16,12 @@ lint: .venv/.lint
 
 bench: .venv/.bench
 	$(BIN)/python bench/speed.py $(ARGS)
+
+densities-bench: .venv/.bench
+	$(BIN)/python bench/densities.py $(ARGS)
+
+quality-bench: .venv/.bench
+	$(BIN)/python bench/quality.py $(DATA)
 
 decisions-bench: .venv/.bench
 	$(BIN)/python bench/decisions.py $(ARGS)

@@ -65,7 +65,9 @@ def scoring(options):
             peers["GaussianMixture"] = same_mixture(modes).score_samples
             peers["NumPy in tiles"] = partial(with_numpy, modes, whiteners(modes))
             contenders = {name: (call, 1e-9) for name, call in ({"jaxeval": model.score} | peers).items()}
-            cases[f"{rows:,} × {features}, {len(modes)} modes"] = warm(contenders, [x], options.rounds)
+            cases[f"{rows:,} × {features}" + f", {len(modes)} modes" * (kind == "mixture")] = warm(
+                contenders, [x], options.rounds
+            )
         print_ratios(f"Scoring a float64 array, {kind}", cases)
 
 
@@ -136,7 +138,7 @@ if __name__ == "__main__":
     parts = {each.__name__: each for each in (scoring, fitting, transforms, auto)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, default=Path(tempfile.gettempdir()) / "jaxeval-bench")
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--only", default=",".join(parts))
     given = parser.parse_args()
     for name in given.only.split(","):

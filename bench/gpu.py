@@ -151,6 +151,17 @@ def parquet(options, scratch):
     print_ratios(f"Parquet to exact curve, {8 * rows:,} × {options.features}, warm", cases)
 
 
+def full(options):
+    x, fault = on_card(options.rows // 25, options.features)
+    model, host = jaxeval.fit(x, label=fault, kind="full", device=options.device), np.asarray(x)
+    contenders = {
+        "jaxeval": (lambda: model.score(host, device=options.device), 0),
+        "data on the card": (lambda: np.asarray(model.score(x, device=options.device)), 1e-10),
+        "jaxeval on the CPU": (lambda: model.score(host, device="cpu"), 1e-10),
+    }
+    print_ratios(f"Full covariance, {len(x):,} × {options.features}", {"scoring": warm(contenders, (), options.rounds)})
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=50_000_000, help="on the card; Parquet gets about a third")
@@ -167,4 +178,6 @@ if __name__ == "__main__":
     if options.only != "parquet":
         with going_on("Data on the card"):
             data_on_card(options)
+        with going_on("Full covariance"):
+            full(options)
     raise SystemExit(f"Failed: {', '.join(failures)}" if failures else 0)

@@ -14,7 +14,11 @@ from timing import print_table
 from jaxeval.curves import on_device
 from jaxeval.density.blanks import _no_cell
 from jaxeval.density.diagonal import _add_squares
+from jaxeval.density.full import _add_products
+from jaxeval.density.modes import _level, strips
 from jaxeval.density.moments import _sums
+from jaxeval.density.rows import tile_rows
+from jaxeval.density.shaping import _shape
 from jaxeval.density.tiles import GPU
 
 H100 = """platform_name: "CUDA" device_description_str: "NVIDIA H100 80GB HBM3"
@@ -46,6 +50,19 @@ def kernels(array):
             yield score, _add_squares, (scores, block, table), {"constants": more, "whole": GPU.whole}
             yield fit, _sums, (block, array(np.bool_), pivot), {"holes": more, "whole": GPU.whole}
         yield f"blank rows, {layout}", _no_cell, (block, array(np.bool_, (width,))), {}
+    tile, cuts = array(np.float32, (tile_rows(ROWS, 256, GPU), 256)), strips(256)
+    vector, parts = array(np.float64, (256,)), [array(np.float64, (stop, stop - start)) for start, stop in cuts]
+    totals = [array(np.float64, (64,))] * len(cuts) + [array(np.float64, (64, 64))] * 10
+    level = (tile, array(np.float64, (5, 256)), vector, parts, array(np.float64, ()))
+    yield "score a tile, full", _level, level, {"constants": True, "whole": GPU.whole}
+    yield "fit a tile, full", _add_products, (totals, tile, array(np.bool_, tile.shape[:1]), vector), {}
+    shaping = (tile, array(np.int64, (100,)), array(np.int64, (257,)), array(np.float64, (9, 100)))
+    yield (
+        "transform a tile",
+        _shape,
+        shaping,
+        {"program": (256, (("/", "0", "1"),)), "powers": True, "whole": GPU.whole},
+    )
     yield "append", on_device._append, (keys, classes, scores, classes, number, number), {}
     yield "count", on_device._count, (classes,), {}
     yield "sort", on_device._sorted, (keys, classes, number), {}

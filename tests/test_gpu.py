@@ -102,6 +102,13 @@ class GpuTest(unittest.TestCase):
         kept = jaxeval.score(data, model=jaxeval.fit(host, label="y"), keep="x4", device=GPU).table["x4"]
         assert_array_equal(kept, host["x4"].astype(np.float32))
 
+    def test_other_kinds_on_the_host_and_on_the_device(self):
+        x, fault = readings(features=5)
+        columns = {f"x{j}": put(column) for j, column in enumerate(x.T)}
+        self.check(x, x, fault, fault, kind="full", derive="r = x1 / x4", transform="x3=box-cox", sample=2000)
+        self.check(put(x), x, put(fault), fault, kind="full", features="x4,x0,x1,x2")
+        self.check(columns, x, put(fault), fault, kind="mixture", features="x4,x0,x1,x2", sample=2000)
+
     def test_data_on_the_device_stays_there(self):
         x, fault = readings()
         model, data, label = jaxeval.fit(x, label=fault, device="cpu"), put(x[14:, :]), put(fault[14:])

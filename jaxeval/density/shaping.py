@@ -25,15 +25,18 @@ def _values(xp: ModuleType, x: Any, program: _Program) -> Any:
     return xp.concatenate([x[:, :plain], *derived], axis=1) if derived else x
 
 
-@partial(jax.jit, static_argnames=("program", "whole"), compiler_options=ONE_THREAD)
+@partial(jax.jit, static_argnames=("program", "powers", "whole"), compiler_options=ONE_THREAD)
 def _shape(
-    x: jax.Array, places: jax.Array, order: jax.Array, table: jax.Array, *, program: _Program, whole: bool
+    x: jax.Array, places: jax.Array, order: jax.Array, table: jax.Array, *, program: _Program, powers: bool, whole: bool
 ) -> tuple[jax.Array, jax.Array]:
     values = _values(jnp, x.astype(jnp.float64), program)
     if not len(places):
         return values, jnp.zeros(len(x))
     every = len(places) == len(order)
-    y, slopes = transformed(jnp, values if every else values[:, places], table[:, None, :])
+    # Without the barrier, the logs are worked out once for the values and again for the slopes.
+    y, slopes = transformed(
+        jnp, values if every else values[:, places], table[:, None, :], powers, jax.lax.optimization_barrier
+    )
     total = slopes.sum(axis=1) if whole else slopes @ jnp.ones(len(places))
     return y if every else jnp.concatenate([values, y], axis=1)[:, order], total
 
@@ -116,5 +119,6 @@ class Shaping:
         """A tile's transformed features, and each row's log-Jacobian."""
         if self.idle:
             return tile, 0.0
-        values, slopes = _shape(tile, *self._changed, program=self._program, whole=batching.whole)
+        powers = any(each.power or each.name == "yeo-johnson" for each in self.transforms.values())
+        values, slopes = _shape(tile, *self._changed, program=self._program, powers=powers, whole=batching.whole)
         return values, batching.xp.asarray(slopes)

@@ -55,26 +55,39 @@ def takes(name: str, value: float) -> bool:
     return name == "yeo-johnson" or value > -(name == "log1p") or (name == "sqrt" and value == 0)
 
 
-def transformed(xp: ModuleType, x: Any, column: Any) -> tuple[Any, Any]:
-    """y and log dy/dx. NaN and ±inf stay as they are."""
-    power, shift, scale, least, usual, outside, mirrored, one, takes_zero = column
-    a = (x - shift) / scale
-    sign = xp.where((mirrored > 0) & (a < 0), -1.0, 1.0)
-    a, power = a * sign, xp.where(sign < 0, 2 - power, power)
-    u = a + one
+def _logs(xp: ModuleType, x: Any, column: Any) -> tuple[Any, Any]:
+    """u, and its log with the sign of a mirrored one. No power changes these."""
+    _, shift, scale, _, _, _, mirrored, one, _ = column
+    a = (x - shift) * (1 / scale)
+    size = xp.where(mirrored > 0, xp.abs(a), a)
+    u = size + one
     # The second term restores what rounding took from 1 + a, which spares a log1p beside the log.
-    log = xp.log(u) + xp.where((u > 0.5) & (u < 2), (a - (u - one)) / u, 0.0)
-    y = sign * xp.where(power == 0, log, xp.expm1(power * log) / power)
-    slope = (power - 1) * xp.where((power > 0) & (log < least - 7), least, log) - xp.log(scale)
+    log = xp.log(u) + xp.where(u < 2, size - (u - one), 0.0)
+    return u, xp.where((mirrored > 0) & (a < 0), -log, log)
+
+
+def _raised(xp: ModuleType, log: Any, column: Any, powers: bool = True) -> tuple[Any, Any]:
+    power, _, scale, least, _, _, mirrored, _, _ = column
+    slope = (power - 1) * xp.where((power > 0) & (mirrored == 0) & (log < least - 7), least, log) - xp.log(scale)
+    power = xp.where((mirrored > 0) & (log < 0), power - 2, power)
+    return xp.where(power == 0, log, xp.expm1(power * log) / power) if powers else log, slope
+
+
+def transformed(
+    xp: ModuleType, x: Any, column: Any, powers: bool = True, keep: Callable[[Any], Any] = lambda log: log
+) -> tuple[Any, Any]:
+    """y and log dy/dx. NaN and ±inf stay as they are. Without `powers`, every power is 0."""
+    *_, usual, outside, _, _, takes_zero = column
+    u, log = _logs(xp, x, column)
+    y, slope = _raised(xp, keep(log), column, powers)
     inside, finite = (u > 0) | ((u == 0) & (takes_zero > 0)), xp.isfinite(x)
     return xp.where(finite, xp.where(inside, y, outside), x), xp.where(finite & inside & (u < np.inf), slope, usual)
 
 
-def _likelihood(transform: Transform | None, x: Floats) -> float:
-    """The mean log-density of the best Gaussian after the transform, up to a constant."""
-    y, slope = transform(x) if transform else (x, np.zeros(1))
-    with np.errstate(all="ignore"):
-        value = float(slope.mean() - np.log(y.var()) / 2)
+@np.errstate(all="ignore")
+def _likelihood(y: Floats, slope: Any = 0.0) -> float:
+    """The mean log-density of the best Gaussian of transformed values, up to a constant."""
+    value = float(np.mean(slope) - np.log(y.var()) / 2)
     return value if math.isfinite(value) else -math.inf
 
 
@@ -97,6 +110,7 @@ def _some(x: Floats) -> Floats:
     return x[:: -(-len(x) // _SEARCH_ROWS)]
 
 
+@np.errstate(all="ignore")
 def fit_transform(name: str, x: Floats) -> Transform:
     """To finite values in its domain, not all alike."""
     made = Transform(name, _POWERS.get(name, 1.0))
@@ -105,11 +119,12 @@ def fit_transform(name: str, x: Floats) -> Transform:
     elif name in ("sqrt", "box-cox"):
         scale = float(np.median(x[x > 0]))
         made = replace(made, scale=scale, least=max(float(x[x > 0].min()) / scale, 1e-300))
+    some = _some(x) if np.ptp(_some(x)) else x
     if name not in _POWERS:
-        some = _some(x) if np.ptp(_some(x)) else x
-        power = _peak(lambda power: _likelihood(replace(made, power=power), some), _LEAST_POWER, _MOST_POWER)
+        log, rest = _logs(np, some, made.column)[1], made.column[1:]
+        power = _peak(lambda power: _likelihood(*_raised(np, log, np.array([power, *rest]))), _LEAST_POWER, _MOST_POWER)
         made = replace(made, power=power)
-    y, slope = made(x)
+    y, slope = made(some)
     # Twice as far as the penalty asks, since these values may be a sample.
     return replace(
         made, slope=float(slope.mean()), outside=float(y.mean() - 2 * y.std() * (2 * CONSTANT_PENALTY) ** 0.5)
@@ -133,9 +148,9 @@ def choose_transform(x: Floats) -> Transform | None:
     positive = values[0] > 2 * np.diff(values).min()
     names: Sequence[str] = ["log"] * int(positive) + ["sqrt", "log1p"] * int(values[0] >= 0)
     some, best = _some(x), None
-    height, margin = _likelihood(None, some), max(_LEAST_GAIN, math.log(len(some)) / len(some))
+    height, margin = _likelihood(some), max(_LEAST_GAIN, math.log(len(some)) / len(some))
     for name in [*names, "box-cox" if positive else "yeo-johnson"]:
         transform = fit_transform(name, x)
-        if (own := _likelihood(transform, some)) > height + margin:
+        if (own := _likelihood(*transform(some))) > height + margin:
             best, height = transform, own
     return best
