@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint bench densities-bench quality-bench decisions-bench cluster-bench gpu-test gpu-bench
+.PHONY: demo test lint bench densities-bench quality-bench fleets-bench decisions-bench cluster-bench gpu-test gpu-bench
 
 demo: .venv/.installed
 	$(BIN)/jaxeval run data --label fault --out out/demo
@@ -22,6 +22,9 @@ densities-bench: .venv/.bench
 
 quality-bench: .venv/.bench
 	$(BIN)/python bench/quality.py $(DATA)
+
+fleets-bench: .venv/.bench
+	$(BIN)/python bench/fleets.py $(ARGS)
 
 decisions-bench: .venv/.bench
 	$(BIN)/python bench/decisions.py $(ARGS)

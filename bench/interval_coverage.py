@@ -13,6 +13,7 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+from scipy.signal import lfilter
 from scipy.stats import binom, norm
 from timing import print_table
 
@@ -109,7 +110,48 @@ def worst_share_coverage(trials):
     return (binom.cdf(hits[stop - 1], trials, truths) - binom.cdf(first - 1, trials, truths)).min()
 
 
+def through_time(scenario, trials, seed):
+    """Each figure's coverage with and without a time column, where scores are AR(1) and faults come in incidents."""
+    memory, incidents, length, devices = scenario
+    rng, size, covered = np.random.default_rng(seed), 20_000 // devices, defaultdict(list)
+    rate, recall, fpr = incidents * length / 20_000, norm.sf(-0.5), norm.sf(2)
+    grid = np.linspace(8, -6, 20_001)
+    precisions = rate * norm.sf(grid - 2.5) / (rate * norm.sf(grid - 2.5) + (1 - rate) * norm.sf(grid))
+    truths = {
+        "recall": recall,
+        "fpr": fpr,
+        "precision": rate * recall / (rate * recall + (1 - rate) * fpr),
+        "f1": 2 * rate * recall / (rate * recall + rate + (1 - rate) * fpr),
+        "roc_auc": norm.cdf(2.5 / np.sqrt(2)),
+        "average_precision": np.trapezoid(precisions, norm.sf(grid - 2.5)),
+    }
+    for _ in range(trials):
+        fault = np.repeat(rng.random(20_000 // length) < rate, length)
+        noise = rng.standard_normal((devices + 1, size + 1000))
+        noise = lfilter([np.sqrt(1 - memory**2)], [1, -memory], (noise[1:] + noise[0]) / np.sqrt(2))[:, 1000:]
+        scores, rows = noise.ravel() + 2.5 * fault, np.arange(20_000)
+        for key, options in {True: {"time": rows % size, "group": rows // size}, False: {}}.items():
+            result = jaxeval.sweep_scores(scores, fault, anomalous="high", threshold=2, threads=1, **options)
+            limits = result.points[0].intervals | result.intervals
+            for name, truth in truths.items():
+                if limits[name]:
+                    covered[name, key].append(limits[name][0] <= truth <= limits[name][1])
+    return {name: f"{np.mean(covered[name, True]):.1%} ({np.mean(covered[name, False]):.0%})" for name in truths}
+
+
+def dependent(options):
+    scenarios = [(0, 200, 1, 1), (0.8, 50, 5, 1), (0.95, 20, 20, 1), (0.99, 8, 50, 1), (0.95, 30, 10, 10)]
+    with ProcessPoolExecutor() as pool:
+        found = list(pool.map(partial(through_time, trials=options.trials // 4, seed=options.seed), scenarios))
+    rows = [[*map(str, scenario), *each.values()] for scenario, each in zip(scenarios, found, strict=True)]
+    header = ["autocorrelation", "incidents", "their length", "devices", *found[0]]
+    print_table("Coverage with --time (and without)", header, rows)
+
+
 def main(options):
+    dependent(options)
+    if not options.faults:
+        return False
     cells, failed = defaultdict(list), False
     for faults in options.faults:
         trials = options.trials // (4 if faults > 1000 else 1)
@@ -138,7 +180,7 @@ def main(options):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--faults", type=int, nargs="+", default=[10, 100, 10_000])
+    parser.add_argument("--faults", type=int, nargs="*", default=[10, 100, 10_000])
     parser.add_argument("--trials", type=int, default=4000, help="a quarter as many with over 1,000 faults")
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--verbose", action="store_true", help="print each scenario")

@@ -87,7 +87,23 @@ def print_results(title, results, groups):
     print_table(title, ["", *detectors], rows)
 
 
+def by_group(root):
+    """One threshold for a whole fleet, over its whole published test span."""
+    rows, kinds = [], ("diagonal", "full", "mixture", "auto")
+    for train in sorted(root.glob("*/train")):
+        for group in (None, next(train.glob("*=*")).name.partition("=")[0]):
+            models = (jaxeval.fit(train, kind=kind, group=group) for kind in kinds)
+            found = (
+                jaxeval.sweep(train.parent / "test", model=each, label="fault").average_precision for each in models
+            )
+            rows.append(
+                [f"{train.parent.name}, {'--group' if group else 'pooled'}", *(f"{each:.4f}" for each in found)]
+            )
+    print_table("A model for each machine against one for all", ["", *kinds], rows)
+
+
 def main(root, seeds=3):
+    by_group(root)
     results = {}
     for path in sorted(root.glob("adbench/*.parquet"), key=lambda path: path.name.lower()):
         runs = [measure(*tabular(path, seed))[0] for seed in range(seeds)]

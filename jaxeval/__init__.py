@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from jaxeval.jobs.sweep import sweep, sweep_scores
     from jaxeval.jobs.sweep_result import SweepResult
     from jaxeval.jobs.synth import SynthResult, synth
+    from jaxeval.jobs.windows import windows
 
 __all__ = [
     "Answer",
@@ -46,6 +47,7 @@ __all__ = [
     "sweep",
     "sweep_scores",
     "synth",
+    "windows",
 ]
 
 _HOMES = {
@@ -62,6 +64,7 @@ _HOMES = {
     "jobs.sweep": ["sweep", "sweep_scores"],
     "jobs.sweep_result": ["SweepResult"],
     "jobs.synth": ["SynthResult", "synth"],
+    "jobs.windows": ["windows"],
 }
 
 

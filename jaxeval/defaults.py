@@ -5,5 +5,6 @@ BETA = 2.0
 AUDIT_SIZE = 200
 CURVE_POINTS = 2000
 DEFAULT_MEMORY = "256MB"
+WINDOWS_MEMORY = "1GB"
 #: Two weeks of five-minute windows from 12 devices.
 SYNTH_WINDOWS = 48_384

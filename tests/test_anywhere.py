@@ -121,6 +121,17 @@ def test_run(anywhere, options, fleet):
         assert_same(*rows)
 
 
+@pytest.mark.parametrize(("kind", "persist"), [("diagonal", None), ("full", "2/3")])
+def test_devices_through_time(anywhere, kind, persist, fleet):
+    options = {"label": "fault", "group": "site", "time": "time", "persist": persist, "kind": kind}
+    expected, found = (jaxeval.fit("fleet", **options, **where) for where in (HERE, anywhere))
+    assert_same(
+        *(jaxeval.score("fleet", model=m, **w).table.to_pylist() for m, w in [(found, anywhere), (expected, HERE)])
+    )
+    options = {"label": "fault", "time": "time", "choose": "alerts-per-day=9", "model": expected}
+    assert_same(*(jaxeval.sweep("fleet", **options, **where).to_dict() for where in (anywhere, HERE)))
+
+
 def test_bad_labels_are_named(anywhere, fleet):
     options = {"score": "a", "anomalous": "low", **anywhere}
     with pytest.raises(jaxeval.InputError, match=r"'count' of fleet/site=0/a.parquet holds 2"):

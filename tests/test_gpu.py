@@ -109,6 +109,11 @@ class GpuTest(unittest.TestCase):
         self.check(put(x), x, put(fault), fault, kind="full", features="x4,x0,x1,x2")
         self.check(columns, x, put(fault), fault, kind="mixture", features="x4,x0,x1,x2", sample=2000)
 
+    def test_a_model_for_each_device(self):
+        x, fault = readings(features=5)
+        host = {f"x{j}": column for j, column in enumerate(x.T)} | {"host": np.arange(ROWS) % 3}
+        self.check({name: put(column) for name, column in host.items()}, host, put(fault), fault, group="host")
+
     def test_data_on_the_device_stays_there(self):
         x, fault = readings()
         model, data, label = jaxeval.fit(x, label=fault, device="cpu"), put(x[14:, :]), put(fault[14:])

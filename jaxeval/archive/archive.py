@@ -115,17 +115,22 @@ def _open_files(patterns: list[str]) -> Archive:
     return archive
 
 
+def as_patterns(data: Any) -> list[str] | None:
+    """None for data that is in memory."""
+    items = data if isinstance(data, list | tuple) and data else [data]
+    return list(map(os.fspath, items)) if all(isinstance(item, str | os.PathLike) for item in items) else None
+
+
 def open_archive(data: Any, label: Any = None) -> tuple[Archive, str | None]:
     """Opens paths or in-memory data.
 
     `label` is a column name, which is handed back, or the labels themselves, which become a column.
     """
-    items = data if isinstance(data, list | tuple) and data else [data]
     named = label is None or isinstance(label, str)
-    if all(isinstance(item, str | os.PathLike) for item in items):
+    if (patterns := as_patterns(data)) is not None:
         if not named:
             raise InputError("For files, `label` is the name of a column, not the labels themselves.")
-        return _open_files([os.fspath(item) for item in items]), label
+        return _open_files(patterns), label
     part = MemoryPart(data)
     if not named:
         name = "label"

@@ -86,8 +86,9 @@ def numbers(columns: Sequence[Column], *, floats: bool = True) -> NDArray[Any]:
 
 def distinct_text(column: pa.ChunkedArray) -> tuple[list[Any], NDArray[np.intp]]:
     """A column's distinct values as text, with an empty one last for null, and each row's index into them."""
-    encoded = cast(column, pa.large_string()).combine_chunks().dictionary_encode()
-    values = [*encoded.dictionary.to_pylist(), ""]
+    plain = column if pa.types.is_integer(column.type) else cast(column, pa.large_string())
+    encoded = plain.combine_chunks().dictionary_encode()
+    values = [*encoded.dictionary.cast(pa.large_string()).to_pylist(), ""]
     index = numbers([pa.chunked_array([encoded.indices])], floats=False)
     return values, np.nan_to_num(index, nan=len(values) - 1).astype(np.intp)
 
@@ -119,6 +120,12 @@ def to_arrow(values: NDArray[Any], present: NDArray[np.bool_] | None = None) -> 
     data = packed(values) if values.dtype == np.bool_ else pa.py_buffer(np.ascontiguousarray(values))
     validity = None if present is None else packed(present)
     return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), [validity, data])
+
+
+def as_arrow(column: Column) -> pa.ChunkedArray:
+    if isinstance(column, pa.ChunkedArray):
+        return column
+    return pa.chunked_array([to_arrow(np.asarray(column, np.float32 if column.dtype.kind == "V" else None))])
 
 
 def texts(values: Sequence[str]) -> pa.Array:

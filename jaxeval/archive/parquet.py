@@ -131,13 +131,17 @@ class ParquetPart:
                     yield from table.columns
 
 
-def parquet_parts(paths: Sequence[str]) -> list[ParquetPart]:
-    """Reads every footer, so that a truncated file is found first and no file's types are assumed."""
+def parquet_parts(paths: Sequence[str], keys: dict[str, str | None] | None = None) -> list[ParquetPart]:
+    """Reads every footer, so that a truncated file is found first and no file's types are assumed.
+
+    `keys` stand in for the partition keys of the paths.
+    """
+    given = keys
     parts: list[ParquetPart] = []
     shared: dict[object, tuple[Layout, dict[str, list[int]]]] = {}
     footer_bytes = 0
     for path in paths:
-        keys = partition_keys(path)
+        keys = partition_keys(path) if given is None else given
         with _blaming(path), _reader(path, None) as reader:
             footer, schema = reader.metadata, reader.schema_arrow
             shape = (schema.remove_metadata().serialize().to_pybytes(), *keys)

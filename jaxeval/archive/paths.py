@@ -2,7 +2,7 @@
 
 import glob
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import NoReturn
 from urllib.parse import unquote
@@ -60,14 +60,17 @@ def _expand(pattern: str) -> Iterator[str]:
             yield from _walk(match) if os.path.isdir(match) else [match]
 
 
-def find_files(patterns: Sequence[str]) -> tuple[list[str], list[str]]:
-    """The Parquet files under files, folders and globs, each once in path order; and the other files met."""
+def find_files(patterns: Sequence[str], also: Callable[[str], bool] = lambda _: False) -> tuple[list[str], list[str]]:
+    """The Parquet files under files, folders and globs, each once in path order; and the other files met.
+
+    `also` picks out more files to take.
+    """
     found: dict[str, bool] = {}
     for pattern in map(os.path.expanduser, patterns):
         if os.path.isfile(pattern):
             found[pattern] = True
         else:
-            found |= {path: is_parquet(path) for path in _expand(pattern) if path not in found}
+            found |= {path: also(path) or is_parquet(path) for path in _expand(pattern) if path not in found}
     paths = sorted({os.path.realpath(path): path for path in sorted(found, reverse=True)}.values())
     others = [path for path in paths if not found[path]]
     if len(others) == len(paths):

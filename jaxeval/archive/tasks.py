@@ -3,8 +3,9 @@
 from bisect import bisect_right
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import accumulate
+from secrets import token_bytes
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from jaxeval.archive.archive import Archive
-from jaxeval.archive.columns import Column, cast, instants, numbers, to_arrow
+from jaxeval.archive.columns import Column, as_arrow, cast, instants, numbers
 from jaxeval.archive.memory import MemoryPart
 from jaxeval.archive.part import Part
 from jaxeval.errors import InputError
@@ -63,6 +64,16 @@ class Task:
     rows: int
     #: Whether to decode on several threads, because there are too few tasks to go round.
     threads: bool
+    #: Tells it from every other task, in any process.
+    token: bytes = field(default_factory=token_bytes, repr=False)
+
+    def locate(self, row: int) -> tuple[str, int]:
+        """The part that holds one of its rows, and the row's place there."""
+        for piece in self.pieces:
+            if row < piece.rows:
+                break
+            row -= piece.rows
+        return piece.part.name, piece.first_row + row
 
     @property
     def home(self) -> Any:
@@ -106,7 +117,7 @@ class Task:
             except (pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
                 raise InputError(
                     f"Cannot read column {name!r} of {piece.part.name} as times: {error}. "
-                    "Store it as timestamps, numbers or ISO 8601 text, or use --split random."
+                    "Store it as timestamps, numbers or ISO 8601 text such as 2026-01-31T23:55:00Z."
                 ) from error
         return np.concatenate(times)
 
@@ -117,11 +128,7 @@ class Task:
             chunks: list[pa.Array] = []
             for piece, column in zip(self.pieces, columns, strict=True):
                 try:
-                    if not isinstance(column, pa.ChunkedArray):
-                        column = pa.chunked_array(
-                            [to_arrow(np.asarray(column, np.float32 if column.dtype.kind == "V" else None))]
-                        )
-                    chunks += cast(column, kind).chunks
+                    chunks += cast(as_arrow(column), kind).chunks
                 except pa.ArrowException as error:
                     raise InputError(
                         f"Column {name!r} of {piece.part.name} does not fit the {kind} of other files: {error}. "

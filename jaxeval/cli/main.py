@@ -9,7 +9,7 @@ from typer import Argument, Option
 import jaxeval
 from jaxeval.cli import options as o
 from jaxeval.cli.options import text
-from jaxeval.defaults import AUDIT_SIZE, CURVE_POINTS, DEFAULT_MEMORY, SYNTH_WINDOWS
+from jaxeval.defaults import AUDIT_SIZE, CURVE_POINTS, DEFAULT_MEMORY, SYNTH_WINDOWS, WINDOWS_MEMORY
 from jaxeval.execution import process
 from jaxeval.report.text import safe
 
@@ -77,7 +77,11 @@ def run(
     features: o.Features = None,
     exclude: o.Exclude = None,
     positive: o.Positive = None,
+    group: o.Group = None,
     time: o.Time = None,
+    every: o.Every = None,
+    persist: o.Persist = None,
+    pooled: o.Pooled = False,
     split: Annotated[str, Option(metavar="auto|time|random", help="auto: by time if there is a time column.")] = "auto",
     seed: Annotated[int, Option(metavar="N", help="Seeds the random split, samples and mixtures.")] = 0,
     curve_points: o.CurvePoints = str(CURVE_POINTS),
@@ -107,7 +111,11 @@ def fit(
     features: o.Features = None,
     exclude: o.Exclude = None,
     positive: o.Positive = None,
+    group: o.Group = None,
     time: o.Time = None,
+    every: o.Every = None,
+    persist: o.Persist = None,
+    pooled: o.Pooled = False,
     seed: Annotated[int, Option(metavar="N", help="Seeds samples and mixtures.")] = 0,
     device: o.Device = "auto",
     scheduler: o.Scheduler = None,
@@ -129,6 +137,10 @@ def score(
     threshold: o.Threshold = None,
     epsilon: o.Epsilon = None,
     explain: Annotated[int | None, text("K", "Name the K features that most lowered each score.")] = None,
+    group: o.Group = None,
+    time: o.Time = None,
+    every: o.Every = None,
+    persist: o.Persist = None,
     device: o.Device = "auto",
     scheduler: o.Scheduler = None,
     threads: o.Threads = None,
@@ -146,6 +158,10 @@ def sweep(
     score: o.Score = None,
     anomalous: o.Anomalous = None,
     out: Annotated[str | None, text("DIR", "Where to write the summary and curve.")] = None,
+    group: o.Group = None,
+    time: o.Time = None,
+    every: o.Every = None,
+    persist: o.Persist = None,
     choose: o.Choose = "f1",
     base_rate: o.BaseRate = None,
     weight: o.Weight = None,
@@ -246,6 +262,33 @@ def audit(
 ) -> None:
     """Draw unverified windows to check, so that recall can be estimated."""
     _call("audit", dict(locals()))
+
+
+@app.command()
+def windows(
+    data: Annotated[list[str], Argument(metavar="READINGS", help="Parquet or CSV files, folders or globs.")],
+    time: Annotated[str, text("COL", "The time of each reading.")],
+    out: Annotated[str, text("DIR", "The folder to write windows.parquet into.")],
+    group: Annotated[str | None, text("COL", "The device of each reading; `file` makes each file one.")] = None,
+    every: Annotated[str, Option(metavar="5m", help="The length of a window.")] = "5m",
+    aggregate: Annotated[
+        list[str] | None, text("[COLS=]NAME", "mean (default), min, max, sum, count, std, median, first, last or p99.")
+    ] = None,
+    metric: Annotated[str | None, text("COL", "In a long table, each reading's metric. Default: metric.")] = None,
+    value: Annotated[str | None, text("COL", "In a long table, each reading's value. Default: value.")] = None,
+    label: Annotated[str | None, text("COL", "A window is a fault if any of its readings is.")] = None,
+    positive: o.Positive = None,
+    incidents: Annotated[str | None, text("FILE", "Label from a table of start, end and perhaps the device.")] = None,
+    timezone: Annotated[str | None, text("ZONE", "Where times without offsets were taken, and days begin.")] = None,
+    time_format: Annotated[str | None, text("FORMAT", "The layout of times in CSV, such as '%d/%m/%Y %H:%M'.")] = None,
+    features: o.Features = None,
+    exclude: o.Exclude = None,
+    memory: Annotated[str, Option(metavar="SIZE", help="Grouping beyond this spills to TMPDIR.")] = WINDOWS_MEMORY,
+    threads: o.Threads = None,
+    json: o.Json = False,
+) -> None:
+    """Turn raw readings into one row for each device and interval."""
+    _call("windows", dict(locals()))
 
 
 @app.command()

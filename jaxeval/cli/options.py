@@ -11,11 +11,16 @@ def text(metavar: str, help: str) -> Any:
 
 Data = Annotated[list[str], Argument(metavar="DATA", help="Parquet files, folders or globs.", show_default=False)]
 Label = Annotated[str, text("COL", "The column that marks faults. Null means unverified.")]
-MaybeLabel = Annotated[str | None, text("COL", "The column that marks faults. Rules fpr= and sigma= need none.")]
+MaybeLabel = Annotated[
+    str | None, text("COL", "The column that marks faults. Not needed for fpr=, sigma= or alerts-per-day=.")
+]
 Model = Annotated[str | None, text("FILE", "Score with this model. A saved score file needs none.")]
 Score = Annotated[str | None, text("COL", "Take another detector's scores from this column.")]
 Anomalous = Annotated[str | None, text("high|low", "Which end of --score is anomalous.")]
-RULES = "f1, fbeta=2, precision=0.9, recall=0.99, fpr=0.001, cost=50:1 (miss:false alert), cost=COL:1 or sigma=3."
+RULES = (
+    "f1, fbeta=2, precision=0.9, recall=0.99, fpr=0.001, cost=50:1 (miss:false alert), cost=COL:1, sigma=3, "
+    "alerts-per-day=20 or incident-recall=0.9."
+)
 Choose = Annotated[str, Option(metavar="RULE", help=RULES)]
 BaseRate = Annotated[str | None, text("P", "The share of faults in deployment, to project to.")]
 Weight = Annotated[str | None, text("COL", "How many windows each row of a sampled archive stands for.")]
@@ -36,7 +41,11 @@ Derive = Annotated[list[str] | None, text("NAME=FORMULA", "Add a feature, as in 
 Robust = Annotated[bool, Option("--robust", help="Leave out training windows that look like faults, up to 15%.")]
 Drop = Annotated[bool, Option("--drop/--no-drop", help="Let auto drop features that clearly hide labelled faults.")]
 Sample = Annotated[int | None, text("N", "Windows that mixtures and choices rest on. Default: up to 20,000.")]
-Time = Annotated[str | None, text("COL", "The time column. A sole timestamp column needs no naming.")]
+Time = Annotated[str | None, text("COL", "The time column, for figures on incidents and alert episodes.")]
+Group = Annotated[str | None, text("COL", "The column or partition key that tells devices apart.")]
+Pooled = Annotated[bool, Option("--pooled", help="With --group, fit one model for all devices and not one each.")]
+Every = Annotated[str | None, text("5m", "The windows' spacing; over 1.5 times it is a gap. Default: the usual one.")]
+Persist = Annotated[str | None, text("K/N", "Alert when K of a device's last N windows pass the threshold.")]
 CurvePoints = Annotated[str, Option(metavar="N|all", help="The most rows in curve.parquet.")]
 Memory = Annotated[str, Option(metavar="SIZE", help="Scores beyond this are spilled to TMPDIR.")]
 Device = Annotated[str, Option(metavar="auto|cpu|gpu", help="auto: a GPU only where it should pay.")]

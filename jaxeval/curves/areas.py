@@ -7,7 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from jaxeval.curves.intervals import Estimate, Z, shrink
+from jaxeval.curves.blocks import Blocks
+from jaxeval.curves.intervals import Estimate, Z, block_variance, shrink
 from jaxeval.curves.runs import SQUARES, WEIGHT, Runs
 from jaxeval.curves.segments import Points, Segment, distinct, spread_ranks
 from jaxeval.curves.spill import Scores
@@ -83,8 +84,11 @@ class Areas:
         ends = np.column_stack([runs.below(self.edges, name, side) for side in ("left", "right")])
         return np.diff(ends.ravel(), prepend=0.0, append=runs.total(name)).clip(0)
 
-    def finish(self) -> dict[str, Area | None]:
-        """`roc_auc`, `average_precision` and its projection, each None if undefined."""
+    def finish(self, blocks: Blocks | None = None) -> dict[str, Area | None]:
+        """`roc_auc`, `average_precision` and its projection, each None if undefined.
+
+        With `blocks`, windows are not taken as independent.
+        """
         faults, healthy = self._faults.total(), self._healthy.total()
         found: dict[str, Area | None] = dict.fromkeys(("roc_auc", "average_precision", "projected"))
         if not faults:
@@ -94,6 +98,15 @@ class Areas:
         masses = [self._binned(runs, WEIGHT) for runs in classes]
         squares = [self._binned(runs, SQUARES) for runs in classes] if self._faults.carries(WEIGHT) else masses
         counts = [runs.effective_count for runs in classes]
+        apart = []
+        if blocks:
+            counts = [
+                max(count / clump, 1) for count, clump in zip(counts, (blocks.burst, blocks.incident), strict=True)
+            ]
+            apart = [
+                [self._binned(runs, WEIGHT) for runs in each]
+                for each in zip(blocks.healthy, blocks.faults, strict=True)
+            ]
         halfway = [np.cumsum(mass) - mass / 2 for mass in masses]
 
         def area(value: float, influence: list[Scores], count: float, loss: float, *, centred: bool) -> Area:
@@ -102,6 +115,9 @@ class Areas:
                 influence = [each - each @ mass / mass.sum() for each, mass in zip(influence, masses, strict=True)]
             value = min(max(value, 0.0), 1.0)
             variance = float(sum(square @ each**2 for square, each in zip(squares, influence, strict=True)))
+            if len(apart) > 1:
+                sums = [float(own[0] @ influence[0] + own[1] @ influence[1]) for own in apart]
+                variance = max(variance, block_variance(sums))
             low = _lowest(max(value - loss, 0.0), variance + loss**2, count)
             high = max(1 - _lowest(1 - value, variance, count), value)
             allowance = max(max(value - low, high - value) - Z * math.sqrt(variance), 0.0)

@@ -16,10 +16,14 @@ _GROUPS = 20
 LEAST_INCIDENTS = 3
 
 
-def incidents_of(fault: NDArray[np.bool_], times: Scores | None) -> NDArray[np.intp]:
+def incidents_of(
+    fault: NDArray[np.bool_], times: Scores | None, devices: NDArray[np.intp] | None = None
+) -> NDArray[np.intp]:
     """A number for each fault. With times, faults with no healthy instant between them share one."""
     if times is None:
         return np.arange(np.count_nonzero(fault))
+    if devices is not None:  # Their times go end to end.
+        times = (devices * len(times) + np.sort(times).searchsorted(times)).astype(np.float64)
     calm = np.setdiff1d(times[~fault], times[fault])
     numbers = calm.searchsorted(times[fault])
     if len(np.unique(times[fault])) < len(numbers):  # In a large fleet, something is always at fault.
@@ -39,9 +43,11 @@ class Showing(NamedTuple):
 
 
 class Contest:
-    def __init__(self, fault: NDArray[np.bool_], weights: Scores, times: Scores | None) -> None:
+    def __init__(
+        self, fault: NDArray[np.bool_], weights: Scores, times: Scores | None, devices: NDArray[np.intp] | None = None
+    ) -> None:
         """The windows are in row order, with at least one of each class."""
-        incidents = incidents_of(fault, times)
+        incidents = incidents_of(fault, times, devices)
         self.incidents = int(incidents.max()) + 1
         self.groups = min(self.incidents, _GROUPS)
         healthy = np.count_nonzero(~fault)

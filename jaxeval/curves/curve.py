@@ -7,20 +7,26 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxeval.curves import gaps
+from jaxeval.curves import event_rules, gaps
 from jaxeval.curves.areas import Areas
+from jaxeval.curves.blocks import Blocks
 from jaxeval.curves.choice import Choice
+from jaxeval.curves.course import Course, Persist
+from jaxeval.curves.events import Events
 from jaxeval.curves.figures import NO_FAULTS, NO_HEALTHY, Cells, healthy_weight
 from jaxeval.curves.intervals import Mass
-from jaxeval.curves.ledger import Caught, Ledger
-from jaxeval.curves.rules import Rule, Standing, aim
+from jaxeval.curves.ledger import Caught, Dependence, Ledger
+from jaxeval.curves.rules import PAGES, Rule, Standing, aim
 from jaxeval.curves.runs import COST, SQUARES, WEIGHT, Runs, Tally
 from jaxeval.curves.segments import Points, Segment, segments, spread_ranks, union
 from jaxeval.curves.spill import Scores
 from jaxeval.defaults import BETA
 
+_INFINITE = "no finite threshold meets the rule, because of infinite scores"
 #: With this many verified windows, chance cannot put them all in the anomalous half.
 _LEAST_ONE_SIDED = 20
+#: A whole ledger with its intervals takes a millisecond and 3 kB, and its episodes a pass over the windows.
+MOST_FULL_POINTS = 100
 
 
 class Verdict(NamedTuple):
@@ -31,6 +37,20 @@ class Verdict(NamedTuple):
     obstacle: str | None = None
     #: The threshold that comes nearest to a target that none reaches.
     nearest: float | None = None
+    #: Whether it stopped short of its budget, because the alarm would have been stuck.
+    stuck: bool = False
+
+
+class Followed(NamedTuple):
+    """The same windows by device and, with a time column, through time."""
+
+    course: Course
+    #: The columns' names.
+    group: str | None
+    time: str | None = None
+    persist: Persist | None = None
+    events: Events | None = None
+    blocks: Blocks | None = None
 
 
 def anomalous_end(sign: float) -> str:
@@ -56,6 +76,11 @@ class Curve:
     beta: float = BETA
     weighted: bool = False
     typed: bool = False
+    followed: Followed | None = None
+
+    @property
+    def events(self) -> Events | None:
+        return self.followed.events if self.followed else None
 
     @cached_property
     def weight(self) -> float | None:
@@ -76,8 +101,8 @@ class Curve:
     def _segments(self) -> Iterator[Segment]:
         return segments(self.tally.healthy, self.tally.faults)
 
-    def _no_alerts(self) -> Points:
-        firsts = [float(run()[0]) for run in self.tally.healthy.runs + self.tally.faults.runs]
+    def _no_alerts(self, *others: Runs) -> Points:
+        firsts = [float(run()[0]) for runs in (self.tally.healthy, self.tally.faults, *others) for run in runs.runs]
         zero = np.zeros(1, np.int64)
         return Points(np.array([np.nan]), np.array([min(firsts, default=np.nan)]), zero, zero)
 
@@ -123,9 +148,17 @@ class Curve:
             self._caught(values) if self.typed else nothing,
         ]
         shared: dict[str, Any] = {"beta": self.beta, "projection": self.projection, "one_sided": self.one_sided}
-        return [
+        found = [
             Ledger(threshold, tp, fp, fn, tn, loud, quiet, weights, squares, types, **shared)
             for threshold, (tp, fp, fn, tn), (loud, quiet), weights, squares, types in zip(*columns, strict=True)
+        ]
+        if not (self.events and self.followed and (blocks := self.followed.blocks)):
+            return found
+        events = self.events.summaries(self.tally, values, detail=len(values) <= MOST_FULL_POINTS)
+        clumps = Cells(blocks.incident, blocks.burst, blocks.incident, 1)
+        return [
+            replace(ledger, events=own, dependence=Dependence(cells, clumps))
+            for ledger, own, cells in zip(found, events, blocks.cells(values), strict=True)
         ]
 
     def _obstacle(self, rule: Rule) -> str | None:
@@ -153,13 +186,28 @@ class Curve:
 
     def _verdict(self, rule: Rule, choice: Choice | None) -> Verdict:
         if choice is None or choice.best is None:
-            return Verdict(obstacle="no finite threshold meets the rule, because of infinite scores")
+            return Verdict(obstacle=_INFINITE)
         if not rule.target or choice.merit > 0:
             return Verdict(float(self._thresholds(choice.best)[0]))
         figure = rule.target.figure
         reached = float(self.standing(choice.best).share(figure)[0])
         nearest = self.examine(aim(figure, reached), with_areas=False)[1].threshold
         return Verdict(obstacle=f"no threshold reaches it; the nearest is {figure}={reached!r}", nearest=nearest)
+
+    def _on_events(self, rule: Rule) -> Verdict:
+        assert self.events
+        assert rule.target
+        if rule.target.figure != PAGES and not self.events.total:
+            return Verdict(obstacle="there are no incidents")
+        start = self._no_alerts(self.tally.unverified)
+        best, stuck = event_rules.choose(self.events, self.tally, rule.target, start, self.rounding)
+        if best is None:
+            return Verdict(obstacle=_INFINITE)
+        threshold = float(self._thresholds(best)[0])
+        if stuck and rule.target.figure != PAGES:
+            obstacle = f"no threshold reaches it before the alarm is on for {event_rules.STUCK:.0%} of healthy time"
+            return Verdict(obstacle=obstacle, nearest=threshold)
+        return Verdict(threshold, stuck=stuck)
 
     def _clear_of_scores(self, threshold: float) -> float:
         """The threshold, or the next under it that has no score within rounding."""
@@ -174,7 +222,9 @@ class Curve:
     def examine(self, rule: Rule | None, *, with_areas: bool = True) -> tuple[Areas, Verdict]:
         """The areas and the rule's choice, in one walk."""
         tally, verdict = self.tally, Verdict()
-        if rule and rule.fixed is not None:
+        if rule and rule.on_events:
+            verdict, rule = self._on_events(rule), None
+        elif rule and rule.fixed is not None:
             verdict, rule = Verdict(self._clear_of_scores(rule.fixed)), None
         elif rule and not rule.needs_labels and not tally.healthy.count and tally.unverified.count:
             presumed = replace(self, tally=tally.presuming_healthy())

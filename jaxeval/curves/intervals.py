@@ -36,10 +36,25 @@ class Mass:
     def __rmul__(self, factor: float) -> "Mass":
         return Mass(factor * self.total, factor**2 * self.squares, factor * self.another)
 
+    def clumped(self, factor: float) -> "Mass":
+        """With the variance of windows that come this many at a time."""
+        return Mass(self.total, self.squares * factor, self.another * factor)
+
     def padded(self, part: float) -> tuple[float, float]:
         """With `part` of one more window: the sum, and how many equal windows would be as informative."""
         total = self.total + part * self.another
         return total, total**2 / (self.squares + part * self.another**2)
+
+
+def student(freedom: float) -> float:
+    """The t that stands where `Z` does."""
+    return Z + (Z**3 + Z) / (4 * freedom) + (5 * Z**5 + 16 * Z**3 + 3 * Z) / (96 * freedom**2)
+
+
+def block_variance(sums: Sequence[float]) -> float:
+    """Of a total over two blocks or more, by the jackknife, and raised for how few they are."""
+    count, mean = len(sums), sum(sums) / len(sums)
+    return sum((each - mean) ** 2 for each in sums) * count / (count - 1) * (student(count - 1) / Z) ** 2
 
 
 def shrink(a: float, b: float, z: float = Z) -> float:

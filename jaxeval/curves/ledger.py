@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from jaxeval.curves.figures import FIGURES, OTHERS, SHARES, Cells, figure, healthy_weight, why_undefined
-from jaxeval.curves.intervals import Estimate, Mass, Z, counted_share, jointly, share, widened
+from jaxeval.curves.intervals import Estimate, Mass, Z, block_variance, counted_share, jointly, share, widened
 from jaxeval.defaults import BETA
 from jaxeval.summary import Summary, json_number
 
@@ -24,6 +24,15 @@ class Caught(NamedTuple):
     fn: int
     hits: Mass
     misses: Mass
+
+
+class Dependence(NamedTuple):
+    """What says how far neighbouring windows are from independent."""
+
+    #: Each block of time's cells.
+    blocks: list[Cells]
+    #: For each cell, how many of its windows come at a time.
+    clumps: Cells
 
 
 def _limits(estimate: Estimate | None) -> list[float] | None:
@@ -61,6 +70,9 @@ class Ledger:
     optimistic: bool = field(default=False, repr=False, compare=False)
     #: Whether the archive as a whole shows that nobody verified quiet windows.
     one_sided: bool = field(default=False, repr=False)
+    #: With a time column: incidents and alert episodes.
+    events: Summary | None = field(default=None, repr=False, hash=False)
+    dependence: Dependence | None = field(default=None, repr=False, compare=False)
 
     recall = _Figure()
     precision = _Figure()
@@ -125,7 +137,26 @@ class Ledger:
 
     def estimate(self, name: str, z: float = Z) -> Estimate | None:
         """One of the shares, with its limits."""
-        return None if self._unknown(name) else share(*SHARES[name].sides(self._masses, self.beta**2), z)
+        return None if self._unknown(name) else share(*self._sides(name), z)
+
+    def _sides(self, name: str) -> tuple[Mass, Mass]:
+        """Over time, they vary as much as the blocks do, and one more window would bring a clump with it."""
+        sides, square = SHARES[name].sides, self.beta**2
+        hits, misses = sides(self._masses, square)
+        if self.dependence is None:
+            return hits, misses
+        clumped = sides(Cells(*map(Mass.clumped, self._masses, self.dependence.clumps)), square)
+        blocks = [each for block in self.dependence.blocks if sum(each := sides(block, square))]
+        if len(blocks) < 2 or not (hits.total and misses.total):
+            return clumped
+        value = hits.total / (hits.total + misses.total)
+        apart = (1 - value) ** 2 * hits.squares + value**2 * misses.squares
+        factor = max(block_variance([own * (1 - value) - value * others for own, others in blocks]) / apart, 1)
+        found = [
+            Mass(own.total, own.squares * factor, max(own.another * factor, wide.another))
+            for own, wide in zip((hits, misses), clumped, strict=True)
+        ]
+        return found[0], found[1]
 
     def _expected(self, names: tuple[str, ...], base_rate: float) -> dict[str, Estimate | None]:
         """The figures at a base rate, with the limits that the doubt about recall and FPR gives."""
@@ -200,6 +231,7 @@ class Ledger:
             **values,
             "intervals": intervals,
             "projected": projected,
+            "events": self.events,
             "undefined": {
                 name: _ONLY_ALERTS if self._unknown(name) else why_undefined(name, self.cells)
                 for name, value in values.items()
@@ -221,6 +253,7 @@ class Ledger:
         return summary | {
             "margins": margins,
             "beta": self.beta,
+            "resampled": "windows" if self.dependence is None else "blocks",
             "alert_rate": self.alert_rate,
             "optimistic": self.optimistic,
             "classes": by_class(summary),

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jaxeval.curves.areas import Area, Areas
-from jaxeval.curves.intervals import Estimate, Z
+from jaxeval.curves.intervals import Estimate, student
 from jaxeval.curves.runs import Tally
 from jaxeval.curves.spill import Scores
 
@@ -74,5 +74,4 @@ class Sample:
         if not (variance := float((squares / self._chances).sum())):
             return 0.0
         freedom = 1 / float(((squares / variance) ** 2 / self._chances).sum()) + 2
-        t = Z + (Z**3 + Z) / (4 * freedom) + (5 * Z**5 + 16 * Z**3 + 3 * Z) / (96 * freedom**2)
-        return t * math.sqrt(variance)
+        return student(freedom) * math.sqrt(variance)

@@ -30,6 +30,10 @@ class Standing(NamedTuple):
         return np.divide(*fraction(name, cells, beta))
 
 
+#: The figures of the rules that count episodes and incidents, and not windows.
+PAGES, INCIDENT_RECALL = "alerts_per_day", "incident_recall"
+
+
 class Target(NamedTuple):
     figure: str
     value: float
@@ -52,7 +56,12 @@ class Rule:
 
     @property
     def needs_labels(self) -> bool:
-        return not (self.target and self.target.figure == "fpr")
+        return not (self.target and self.target.figure in ("fpr", PAGES))
+
+    @property
+    def on_events(self) -> bool:
+        """Such a rule has no merit: `event_rules` chooses for it."""
+        return bool(self.target and self.target.figure in (PAGES, INCIDENT_RECALL))
 
     def without_faults(self) -> "Rule":
         """With no recall to raise, a limit on the FPR spends its allowance."""
@@ -101,11 +110,17 @@ def _sigma(k: float) -> Rule:
     return replace(aim("fpr", math.erfc(k / math.sqrt(2)), "fpr"), text=f"sigma={k:.12g}", sigma=k)
 
 
+def _on_events(figure: str, value: float) -> Rule:
+    return Rule(f"{figure.replace('_', '-')}={value:.12g}", lambda standing: standing.missed, Target(figure, value))
+
+
 _RULES: dict[str, Callable[[str, str], Rule]] = {
     "fbeta": lambda text, place: _fbeta(positive_number(text, place)),
     "precision": lambda text, place: aim("precision", rate(text, place)),
     "recall": lambda text, place: aim("recall", rate(text, place)),
     "fpr": lambda text, place: aim("fpr", rate(text, place)),
+    "alerts-per-day": lambda text, place: _on_events(PAGES, positive_number(text, place)),
+    "incident-recall": lambda text, place: _on_events(INCIDENT_RECALL, rate(text, place)),
     "cost": _cost,
     "sigma": lambda text, place: _sigma(positive_number(text, place)),
 }
@@ -113,11 +128,12 @@ _RULES: dict[str, Callable[[str, str], Rule]] = {
 
 def parse_rule(text: Any) -> Rule:
     name, equals, value = (word.strip() for word in str(text).partition("="))
+    name = name.replace("_", "-")
     if name.lower() == "f1" and not equals:
         return Rule("f1", lambda standing: standing.share("f1"))
     if name.lower() not in _RULES or not value:
         raise InputError(
-            f"--choose {text!r} is not a rule. Use f1, fbeta=2, precision=0.9, recall=0.99, fpr=0.001, cost=50:1 "
-            "or sigma=3, with your own numbers."
+            f"--choose {text!r} is not a rule. Use f1, fbeta=2, precision=0.9, recall=0.99, fpr=0.001, cost=50:1, "
+            "sigma=3, alerts-per-day=20 or incident-recall=0.9, with your own numbers."
         )
     return _RULES[name.lower()](value, f"--choose {name.lower()}=")

@@ -153,6 +153,12 @@ class Runs:
             self._sums.setdefault(name, []).append(keep(sums))
             self._totals[name] = self._totals.get(name, 0.0) + float(sums[-1])
 
+    def with_others(self, others: "Runs") -> "Runs":
+        """Just the scores of both."""
+        both = Runs()
+        both.count, both.runs = self.count + others.count, self.runs + others.runs
+        return both
+
     def carries(self, name: str) -> bool:
         return name in self._sums
 

@@ -57,6 +57,14 @@ class Spill:
         self.spilled += size
         return lambda: self._map(offset, count, dtype)
 
+    def scratch(self, count: int) -> Scores:
+        """An array to fill, in a file of its own if there is no room."""
+        if 8 * count <= self._room or not count:
+            self._room -= 8 * count
+            return np.zeros(count)
+        with tempfile.TemporaryFile(prefix="jaxeval-") as file:
+            return np.asarray(np.memmap(file, np.float64, "w+", shape=(count,)))
+
     def _map(self, offset: int, count: int, dtype: np.dtype[Any]) -> Scores:
         """Mapped anew at each use, so that pages once read do not stay resident."""
         assert self._file is not None

@@ -55,6 +55,10 @@ class Density:
         return self.modes is None and self.shaping.idle
 
     @property
+    def mode_count(self) -> int:
+        return len(self.modes or [0])
+
+    @property
     def cell_seconds(self) -> float:
         return cell_seconds(len(self.shaping.features), len(self.modes or ()), len(self.shaping.transforms))
 

@@ -11,7 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jaxeval.density.density import Density, Standard
+from jaxeval.density.fleet import Devices, Fleet, by_device
 from jaxeval.density.modes import Modes, times
+from jaxeval.density.shaping import Shaping
 from jaxeval.density.tiles import Batching, Floats
 
 _LEAST_SHARE = 1e-12
@@ -53,6 +55,17 @@ def contributions(density: Density, x: Floats, batching: Batching) -> Floats:
     return found
 
 
+def fleet_contributions(fleet: Fleet, x: Floats, devices: Devices, batching: Batching) -> Floats:
+    """They sum to the score on the fleet's common scale, with no constant."""
+    found = np.empty((len(x), len(fleet.shaping.features)))
+    for device, rows in by_device(devices):
+        density = fleet.density(device)
+        found[rows] = (
+            contributions(density, x[rows], batching) + (constant_of(density) - fleet.levels[device]) / found.shape[1]
+        )
+    return found
+
+
 class Blame(NamedTuple):
     """Arrays of shape (windows, K), the lowest contribution first."""
 
@@ -63,9 +76,9 @@ class Blame(NamedTuple):
     contributions: Floats
 
 
-def blame(density: Density, x: Floats, count: int, batching: Batching) -> Blame:
-    values, found = density.shaping.values(x), contributions(density, x, batching)
-    by_name = np.argsort(density.shaping.features)  # Ties go by name.
+def blame(shaping: Shaping, x: Floats, found: Floats, count: int) -> Blame:
+    """`found` has the contributions."""
+    values, by_name = shaping.values(x), np.argsort(shaping.features)  # Ties go by name.
     left = np.where(np.isnan(values), np.inf, found).take(by_name, axis=1)
     rows, places = np.arange(len(x)), np.empty((len(x), count), np.intp)
     for rank in range(count):

@@ -97,6 +97,7 @@ class Multiplier:
         return Products(self._count, self._pivot + shift, scatter)
 
 
+@np.errstate(over="ignore", invalid="ignore")
 def products_of(z: Floats) -> Products:
     """Of a small matrix without holes."""
     if not len(z):

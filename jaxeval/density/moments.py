@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -27,8 +28,21 @@ class Moments:
     squares: NDArray[np.float64]
 
     @classmethod
-    def empty(cls, features: int) -> "Moments":
+    def empty(cls, features: int | tuple[int, int]) -> "Moments":
         return cls(np.zeros(features, np.int64), np.zeros(features), np.zeros(features))
+
+    @property
+    def arrays(self) -> tuple[Any, Any, Any]:
+        return self.count, self.mean, self.squares
+
+    def merge_at(self, places: NDArray[np.intp], other: "Moments") -> None:
+        """In place, for arrays with a last axis of devices. A few features at a time stay in the cache."""
+        run = len(places) and np.array_equal(places, places[0] + np.arange(len(places)))
+        columns, step = np.s_[places[0] : places[-1] + 1] if run else places, (1 << 15) // max(len(places), 1) + 1
+        for start in range(0, len(self.count), step):
+            own, rows = (slice(start, start + step), columns), slice(start, start + step)
+            both = Moments(*(each[own] for each in self.arrays)).merge(Moments(*(each[rows] for each in other.arrays)))
+            self.count[own], self.mean[own], self.squares[own] = both.arrays
 
     def merge(self, other: "Moments") -> "Moments":
         count = self.count + other.count

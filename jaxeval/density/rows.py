@@ -112,6 +112,12 @@ def take(cells: Cells, rows: NDArray[np.intp]) -> Floats:
     return _widened(cells[rows] if isinstance(cells, np.ndarray) else _gather(cells[0], rows)[:, cells[1]])
 
 
+def columns_of(cells: Cells) -> Iterator[NDArray[Any]]:
+    if isinstance(cells, np.ndarray):
+        return (np.ascontiguousarray(column, np.result_type(column, np.float32)) for column in cells.T)
+    return cells if isinstance(cells, Iterator) else (cells[0][:, place] for place in cells[1])
+
+
 class Tap:
     """Notes some rows of cells as a kernel reads them."""
 

@@ -1,6 +1,6 @@
 """From the columns that are read to the values that a density describes: derive features, then transform them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from types import ModuleType
@@ -103,6 +103,16 @@ class Shaping:
     def values(self, x: Floats) -> Floats:
         """The features of a host matrix of inputs, before any transform."""
         return _values(np, x, self._program)
+
+    def columns(self, inputs: Iterator[Any]) -> Iterator[Any]:
+        """The same one column at a time. With derived features, it holds them all."""
+        plain, formulas = self._program
+        if not formulas:
+            return inputs
+        held = list(inputs)
+        with np.errstate(all="ignore"):
+            derived = [evaluate(each, lambda place: held[int(place)].astype(np.float64)) for each in formulas]
+        return iter([*held[:plain], *derived])
 
     @np.errstate(all="ignore")
     def on_host(self, x: Floats) -> tuple[Floats, Any]:

@@ -3,7 +3,7 @@
 import json
 import zipfile
 import zlib
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from statistics import NormalDist
 from typing import Any
@@ -12,6 +12,7 @@ import numpy as np
 
 from jaxeval.density.density import DIAGONAL, KINDS, Density
 from jaxeval.density.diagonal import Diagonal
+from jaxeval.density.fleet import Fleet
 from jaxeval.density.formulas import columns_of, from_json
 from jaxeval.density.modes import Modes
 from jaxeval.density.shaping import Shaping
@@ -45,6 +46,11 @@ class Card:
     trimmed: int | None = None
     #: How `auto` chose.
     selection: dict[str, Any] | None = None
+    #: The columns of the device and the time, the windows' spacing if it was given, and K and N of `--persist`.
+    group: str | None = None
+    time: str | None = None
+    every: str | None = None
+    persist: list[int] | None = None
 
 
 def bell_range(margins: Diagonal) -> Floats:
@@ -52,7 +58,62 @@ def bell_range(margins: Diagonal) -> Floats:
     return margins.mean + np.sqrt(margins.variance) * NormalDist().inv_cdf(UNUSUAL) * np.array([[1], [-1]])
 
 
-def write_model(path: Path, density: Density, card: Card) -> None:
+def usual_range(values: Floats, margins: Diagonal) -> Floats:
+    ordered = np.sort(np.where(np.isfinite(values), values, np.nan).T.copy(), axis=1)
+    counts = np.count_nonzero(~np.isnan(ordered), axis=1)
+    ends = (counts * UNUSUAL).astype(np.intp)
+    found = ordered[np.arange(len(ordered)), np.stack([ends, counts - 1 - ends])] if len(values) else 0.0
+    return np.where(counts > 0, found, bell_range(margins))
+
+
+def _pack_fleet(fleet: Fleet) -> tuple[dict[str, Any], dict[str, Any]]:
+    header = {
+        "names": list(fleet.names),
+        "rows": fleet.rows.tolist(),
+        "modes": [len(each) for each in fleet.modes],
+        "transforms": [{name: asdict(each) for name, each in own.items()} for own in fleet.transforms],
+    }
+    arrays = {"mean": fleet.margins.mean, "variance": fleet.margins.variance, "levels": fleet.levels}
+    arrays |= {} if fleet.usual is None else {"usual": fleet.usual}
+    for name in Modes.__dataclass_fields__ if fleet.modes else []:
+        arrays[name] = np.concatenate([getattr(each, name) for each in fleet.modes])
+    return header, {f"group_{name}": array for name, array in arrays.items()}
+
+
+def _transforms(stored: Any) -> dict[str, Transform]:
+    return {name: Transform(**each) for name, each in dict(stored).items()}
+
+
+def _unpack_fleet(header: dict[str, Any], file: Any, pooled: Density, card: Card) -> Fleet:
+    fleet = Fleet(
+        header["names"],
+        np.array(header["rows"], np.int64),
+        Diagonal(file["group_mean"], file["group_variance"], pooled.margins.penalty),
+        file["group_levels"],
+        pooled,
+        transforms=[_transforms(own) for own in header["transforms"]],
+        usual=file.get("group_usual"),
+    )
+    if pooled.modes:
+        cuts = np.cumsum(header["modes"])[:-1]
+        pieces = (np.split(file[f"group_{name}"], cuts) for name in Modes.__dataclass_fields__)
+        fleet = replace(fleet, modes=[Modes(*each) for each in zip(*pieces, strict=True)])
+    size, width, usual = len(fleet.names) + 1, len(pooled.margins.mean), fleet.usual
+    arrays = [(fleet.margins.mean, (width, size)), (fleet.margins.variance, (width, size)), (fleet.levels, (size,))]
+    if (
+        not all(array.shape == shape and np.isfinite(array).all() for array, shape in arrays)
+        or (usual is not None and usual.shape != (2, width, size))
+        or {len(fleet.modes) or size, len(fleet.transforms) or size, len(fleet.rows) + 1} != {size}
+        or fleet.margins.variance.min() < 0
+        or not all(isinstance(name, str) for name in [card.group, *fleet.names])
+    ):
+        raise ValueError("its arrays do not match its groups")
+    for device in range(size) if fleet.modes or fleet.transforms else []:
+        _check(fleet.density(device), card)
+    return fleet
+
+
+def write_model(path: Path, density: Density, card: Card, fleet: Fleet | None) -> None:
     shaping, margins, about = density.shaping, density.margins, asdict(card)
     arrays = {"mean": margins.mean, "variance": margins.variance, "usual": about.pop("usual")}
     header = {
@@ -64,6 +125,8 @@ def write_model(path: Path, density: Density, card: Card) -> None:
         "derived": dict(shaping.derived),
         "transforms": {name: asdict(each) for name, each in shaping.transforms.items()},
     }
+    about["groups"], more = _pack_fleet(fleet) if fleet else (None, {})
+    arrays |= more
     text = json.dumps(header | about, allow_nan=False)
     arrays |= {_HEADER: np.frombuffer(text.encode(), np.uint8), **(asdict(density.modes) if density.modes else {})}
     with path.open("wb") as file:
@@ -92,6 +155,7 @@ def _check(density: Density, card: Card) -> None:
         positive += [modes.weights.min(), np.diagonal(modes.whiteners, axis1=1, axis2=2).min()]
     if (
         min(positive, default=1) <= 0
+        or not (card.persist is None or (len(card.persist) == 2 and 1 <= card.persist[0] <= card.persist[1]))
         or not all(each.name in DOMAINS and np.isfinite(each.column).all() for each in shaping.transforms.values())
         or not all(np.isfinite(array).all() for array, _ in arrays)
         or not np.isfinite([margins.penalty, card.threshold or 0.0]).all()
@@ -105,20 +169,20 @@ def _unpack(header: dict[str, Any], file: Any) -> tuple[Density, Card]:
     if margins.mean.shape != margins.variance.shape:
         raise ValueError("its arrays do not match each other")
     if header["format"] == 1:
-        header |= {"derived": {}, "transforms": {}, "sample": None, "trimmed": None, "selection": None}
+        header |= {"derived": {}, "transforms": {}}
     with np.errstate(invalid="ignore"):
         header["usual"] = bell_range(margins) if header["format"] == 1 else file["usual"]
     shaping = Shaping(
         header["features"],
         {name: from_json(each) for name, each in dict(header["derived"]).items()},
-        {name: Transform(**each) for name, each in dict(header["transforms"]).items()},
+        _transforms(header["transforms"]),
     )
     modes = None if header["kind"] == DIAGONAL else Modes(*(file[name] for name in Modes.__dataclass_fields__))
-    card = Card(**{name: header[name] for name in Card.__dataclass_fields__})
+    card = Card(**{name: header[name] for name in Card.__dataclass_fields__ if name in header})
     return Density(header["kind"], shaping, margins, modes), card
 
 
-def read_model(path: Path) -> tuple[Density, Card]:
+def read_model(path: Path) -> tuple[Density, Card, Fleet | None]:
     try:
         with path.open("rb") as handle, np.lib.npyio.NpzFile(handle, allow_pickle=False) as file:
             header = json.loads(file[_HEADER].tobytes())
@@ -128,7 +192,8 @@ def read_model(path: Path) -> tuple[Density, Card]:
                     f"{header['version']}; this is {__version__}, which reads format {FORMAT}. Upgrade jaxeval."
                 )
             density, card = _unpack(header, file)
-        _check(density, card)
+            _check(density, card)
+            fleet = _unpack_fleet(header["groups"], file, density, card) if header.get("groups") else None
     except InputError:
         raise
     except (FileNotFoundError, IsADirectoryError, PermissionError) as error:
@@ -139,4 +204,4 @@ def read_model(path: Path) -> tuple[Density, Card]:
         raise InputError(
             f"{path} is damaged or not a jaxeval model ({error}). Give the file that `fit` or `run` wrote."
         ) from error
-    return density, card
+    return density, card, fleet

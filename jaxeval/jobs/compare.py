@@ -95,6 +95,9 @@ def _bind(
     from jaxeval.jobs.model import feature_columns  # Only models need JAX.
     from jaxeval.jobs.scoring import score_together
 
+    if any(model.fleet for model in models):  # Each reads its own columns.
+        bound = [each.bind(archive, labels, annotations, runner) for each in detectors if each.model]
+        return bound[0][0].held(), None, [*(scorer for _, scorer in bound), *columns]
     own = [feature_columns(model, archive, labels, annotations) for model in models]
     places = {name: place for place, name in enumerate(dict.fromkeys(name for names in own for name in names))}
     held = not all(model.density.by_column for model in models)
@@ -195,6 +198,8 @@ def compare(
     if label is None:
         raise InputError("Detectors are compared by the faults that they find. Name the column with --label.")
     judging, budget = Judging(choose, base_rate=base_rate, weight=weight), budget_bytes(memory)
+    if judging.rule.on_events:
+        raise InputError(f"`compare` counts windows, so it cannot --choose {choose}. Use `sweep --time` on each.")
     hardware = Hardware(device, scheduler, executor, threads, progress)
     archive, labels = open_labelled(hardware.admit(data), hardware.admit(label), positive)
     annotations, detectors = judging.annotations(archive, labels), _detectors(archive, model, score)
@@ -220,6 +225,8 @@ def compare(
             curve = judging.curve(tally, annotations, detector.sign, detector.rounding)
             sweeps[name] = SweepResult(curve, judging.rule_for(detector.model), runner.hardware(), [])
         notes = [*dict.fromkeys([*archive.notes, *(note for each in sweeps.values() for note in each.notes)])]
+        if any(each.model and each.model.card.persist for each in detectors.values()):
+            notes.append("Each window's own score is compared: a model's --persist does not apply here.")
         if store.partly:
             notes.append(
                 f"{store.partly:,} windows have a score from only some detectors, and count as unscored for all."

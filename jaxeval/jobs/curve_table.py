@@ -36,6 +36,9 @@ def curve_tables(curve: Curve, most: int | str, chosen: Ledger | None) -> Iterat
         numbers = {"threshold": thresholds, **counts._asdict()}
         if curve.weighted:
             numbers |= {f"weighted_{name}": sums.astype(np.float64) for name, sums in cells._asdict().items()}
+        if events := curve.events:
+            found = events.counts(curve.tally, curve.sign * thresholds)
+            numbers |= {"incidents_caught": found.pop("caught"), **found}
         ratios = {name: fraction(name, cells) for name in ("recall", "precision", "fpr", "accuracy", "f1")}
         if curve.weight is not None:
             expected = cells.scaled(curve.weight)
@@ -44,6 +47,9 @@ def curve_tables(curve: Curve, most: int | str, chosen: Ledger | None) -> Iterat
         for name, (numerator, denominator) in ratios.items():
             known = (denominator > 0) & (name == "precision" or not curve.one_sided)
             columns[name] = to_arrow(numerator / np.where(known, denominator, 1), known)
+        if events:
+            rate = numbers["false_episodes"] / (events.device_days or 1)
+            columns["false_episodes_per_device_day"] = to_arrow(rate, np.full(len(rate), bool(events.device_days)))
         yield pa.Table.from_arrays(list(columns.values()), list(columns))
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import pyarrow as pa
 
 from jaxeval.archive.annotations import Annotations
@@ -13,12 +14,16 @@ from jaxeval.archive.labels import Labels
 from jaxeval.archive.outputs import PathLike
 from jaxeval.archive.tasks import Task
 from jaxeval.curves.gaps import ROUNDING
+from jaxeval.curves.order import Piece
 from jaxeval.curves.runs import Tally
+from jaxeval.curves.spill import Scores
 from jaxeval.errors import InputError
 from jaxeval.execution.devices import Device
 from jaxeval.execution.runner import Runner
 from jaxeval.jobs.source import Reader, Source
-from jaxeval.jobs.tallies import Tiles, by_class, new_tally, tally_tasks
+from jaxeval.jobs.split import TEST, whole
+from jaxeval.jobs.tallies import Tiles, by_class, new_tally, on_host
+from jaxeval.jobs.tracking import Following, Tracking, piece_of
 
 if TYPE_CHECKING:
     from jaxeval.jobs.model import Model
@@ -56,10 +61,15 @@ def column_scorer(name: str, archive: Archive, labels: Labels | None) -> Scorer:
     return partial(_read_scores, name, archive.name, bool({pa.int64(), pa.uint64()} & archive.types[name].keys()))
 
 
-def _sweep_task(reader: Reader, scorer: Scorer, sign: float, task: Task, device: Device) -> Any:
+def _sweep_task(
+    reader: Reader, scorer: Scorer, sign: float, task: Task, device: Device, persisted: Scores | None
+) -> tuple[Any, Piece | None]:
     codes = reader.marks(task)  # First, so that bad labels stop the job at once.
-    extras = reader.extras(task, codes)
-    return by_class(scorer(task, device), codes, device, sign, extras)
+    extras, piece = reader.extras(task, codes), None
+    tiles = scorer(task, device) if persisted is None else [persisted]
+    if persisted is None and (reader.groups or reader.clock):
+        piece = piece_of(reader, task, sign * on_host(tiles, task.rows), np.asarray(codes), extras)
+    return by_class(tiles, codes, device, sign, extras), piece
 
 
 @dataclass(frozen=True)
@@ -97,19 +107,37 @@ class Detector:
             raise InputError("--epsilon is for log-densities, where low is anomalous. Use --threshold.")
 
     def bind(
-        self, archive: Archive, labels: Labels | None, annotations: Annotations | None, runner: Runner
+        self,
+        archive: Archive,
+        labels: Labels | None,
+        annotations: Annotations | None,
+        runner: Runner,
+        tracking: Tracking | None = None,
     ) -> tuple[Source, Scorer]:
         if self.model is None:
             name = str(self.column)
-            return Source(archive, [name], labels, runner, annotations), column_scorer(name, archive, labels)
-        from jaxeval.jobs.model import bind
-        from jaxeval.jobs.scoring import score_task
+            source, scorer = Source(archive, [name], labels, runner, annotations), column_scorer(name, archive, labels)
+        else:
+            from jaxeval.jobs.model import bind
+            from jaxeval.jobs.scoring import score_task
 
-        source = bind(self.model, archive, labels, runner, annotations)
-        return source, partial(score_task, self.model.density, source.reader)
+            own = tracking and tracking.group != self.model.card.group
+            source = bind(
+                self.model, archive, labels, runner, annotations, tracking.group if tracking and own else None
+            )
+            scorer = partial(score_task, self.model.scorer, source.reader)
+        return (tracking or Tracking()).bind(source), scorer
 
-    def tally(self, source: Source, scorer: Scorer, runner: Runner, budget: int) -> Tally:
-        work = partial(_sweep_task, source.reader, scorer, self.sign)
-        tally = tally_tasks(new_tally(runner, source, budget), source, work, runner, "Sweeping")
+    def tally(
+        self, source: Source, scorer: Scorer, runner: Runner, budget: int, following: Following | None = None
+    ) -> Tally:
+        """A source that is bound to a tracking needs its `following`."""
+        following = following or Following(Tracking(), source, runner, budget)
+        persisted = following.persisted(scorer, self.sign, whole(TEST))
+        tally, work = new_tally(runner, source, budget), partial(_sweep_task, source.reader, scorer, self.sign)
+        for batch, piece in runner.map(work, source.tasks, "Sweeping", persisted):
+            tally.add(batch)
+            following.add(TEST, piece)
+        tally.seal()
         source.check_positive(tally.faults.count + tally.unscored_faults, runner)
         return tally

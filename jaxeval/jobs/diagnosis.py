@@ -41,11 +41,12 @@ def picks_of(task: Task, rows: NDArray[np.bool_], codes: Codes, quotas: dict[str
 
 
 def worst_of(
-    task: Task, rows: NDArray[np.bool_], codes: Codes, scores: Floats, quotas: dict[str, Quota]
+    task: Task, rows: NDArray[np.bool_], codes: Codes, about: dict[str, Floats], quotas: dict[str, Quota]
 ) -> dict[str, Sample]:
     """The healthy windows with the lowest scores, whose cells have gone by."""
+    scores = about["score"]
     picks = quotas["worst"].picks(scores, rows & (codes == HEALTHY) & ~np.isnan(scores))
-    return samples_of(task, {"worst": picks}, np.empty((len(picks.rows), 0)), codes, {"score": scores})
+    return samples_of(task, {"worst": picks}, np.empty((len(picks.rows), 0)), codes, about)
 
 
 def _cells(reader: Reader, task: Task, device: Device, rows: NDArray[np.intp]) -> Floats:
@@ -75,12 +76,17 @@ def _windows(model: Model, source: Source, sample: Sample | None, sign: int) -> 
     if sample is None or not sample.size:
         return []
     sample, found = sample.only((sign * sample.about["score"]).argsort(kind="stable")[:_LISTED]), []
-    blamed = model.explainer(NAMED).summaries(sample.cells)
+    blamed = model.explainer(NAMED).summaries(sample.cells, sample.about.get("device"))
     for row, score, features in zip(sample.rows.tolist(), sample.about["score"].tolist(), blamed, strict=True):
         group = group_of(source.tasks, row)
-        file, first = group.pieces[0].part.name if source.archive.files else None, group.pieces[0].first_row
+        file, place = group.locate(row - group.start)
         found.append(
-            {"file": file, "row": first + row - group.start, "score": json_number(score), "features": features}
+            {
+                "file": file if source.archive.files else None,
+                "row": place,
+                "score": json_number(score),
+                "features": features,
+            }
         )
     return found
 

@@ -20,6 +20,7 @@ from jaxeval.jobs.detector import Detector
 from jaxeval.jobs.hardware import Hardware
 from jaxeval.jobs.judging import Judging
 from jaxeval.jobs.sweep import SUMMARY_FILE
+from jaxeval.jobs.tracking import Following, Tracking
 from jaxeval.summary import Summary, json_number, to_json
 
 if TYPE_CHECKING:
@@ -80,6 +81,8 @@ def drift(
     annotations = [judging.annotations(*period) for period in periods]
     detector = Detector.of(archives[0], model, score, anomalous)
     detector.refuse_epsilon(epsilon)
+    tracking = Tracking.of(None, None, None, None, detector.model)
+    tracking = tracking if tracking.persist else Tracking()  # The model's threshold is for its persistent scores.
     if limit is None and detector.model:
         limit = detector.model.threshold
 
@@ -87,14 +90,19 @@ def drift(
         staged(out, SUMMARY_FILE, [file for archive in archives for file in archive.files]) as files,
         hardware.runner(archives, *detector.cost, sorts=True) as runner,
     ):
-        bound = [detector.bind(*period, each, runner) for period, each in zip(periods, annotations, strict=True)]
+        bound = [
+            detector.bind(*period, each, runner, tracking) for period, each in zip(periods, annotations, strict=True)
+        ]
         ledgers, notes = [], []
         for (source, scorer), each in zip(bound, annotations, strict=True):
             curve = judging.curve(
-                detector.tally(source, scorer, runner, budget), each, detector.sign, detector.rounding
+                detector.tally(source, scorer, runner, budget, Following(tracking, source, runner, budget)),
+                each,
+                detector.sign,
+                detector.rounding,
             )
             if choosing := limit is None:
-                limit, obstacle, _ = curve.examine(judging.rule, with_areas=False)[1]
+                limit, obstacle, *_ = curve.examine(judging.rule, with_areas=False)[1]
                 if limit is None:
                     raise InputError(f"F1 finds no threshold in {source.archive.name}: {obstacle}. Give --threshold.")
                 notes.append("No threshold was given, so F1 chose one on the first period, which flatters that period.")

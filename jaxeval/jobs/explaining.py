@@ -1,5 +1,6 @@
 """The features that most lowered each window's score, as columns of a table."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,8 +10,11 @@ from numpy.typing import NDArray
 
 from jaxeval.archive.columns import texts, to_arrow
 from jaxeval.density.density import Density
-from jaxeval.density.explain import Blame, blame
+from jaxeval.density.diagonal import Diagonal
+from jaxeval.density.explain import Blame, blame, contributions, fleet_contributions
+from jaxeval.density.fleet import Fleet
 from jaxeval.density.rows import Rows
+from jaxeval.density.store import bell_range
 from jaxeval.density.tiles import CPU, Floats
 from jaxeval.summary import Summary, json_number
 
@@ -21,7 +25,7 @@ _NUMBERS = ("value", "usual_low", "usual_high", "contribution")
 
 @dataclass(frozen=True)
 class Explainer:
-    density: Density
+    density: Density | Fleet
     usual: Floats
     #: How many features are named.
     count: int
@@ -31,20 +35,38 @@ class Explainer:
         own = [("feature", pa.string()), *((name, pa.float64()) for name in _NUMBERS)]
         return [(f"top{rank}_{name}", kind) for rank in range(1, self.count + 1) for name, kind in own]
 
-    def _blame(self, rows: Rows) -> tuple[NDArray[np.intp], list[Floats]]:
-        pieces = [blame(self.density, x, self.count, rows.batching) for _, x in rows.chunks()]
-        found = Blame(*map(np.concatenate, zip(*pieces, strict=True)))
-        return found.places, [found.values, *self.usual[:, found.places], found.contributions]
+    def contributions(self, rows: Rows, devices: Any) -> Iterator[tuple[Floats, Floats]]:
+        """The rows' inputs and every feature's contribution, a piece at a time."""
+        for places, x in rows.chunks():
+            if isinstance(self.density, Fleet):
+                yield x, fleet_contributions(self.density, x, devices[places].astype(np.intp), rows.batching)
+            else:
+                yield x, contributions(self.density, x, rows.batching)
 
-    def columns(self, rows: Rows) -> list[pa.Array]:
+    def _usual(self, places: NDArray[np.intp], devices: Any) -> Floats:
+        if not isinstance(fleet := self.density, Fleet):
+            return self.usual[:, places]
+        own = places, devices.astype(np.intp)[:, None]
+        if fleet.usual is not None:
+            return fleet.usual[:, *own]
+        return bell_range(Diagonal(fleet.margins.mean[own].ravel(), fleet.margins.variance[own].ravel())).reshape(
+            2, *places.shape
+        )
+
+    def _blame(self, rows: Rows, devices: Any) -> tuple[NDArray[np.intp], list[Floats]]:
+        pieces = [blame(self.density.shaping, *each, self.count) for each in self.contributions(rows, devices)]
+        found = Blame(*map(np.concatenate, zip(*pieces, strict=True)))
+        return found.places, [found.values, *self._usual(found.places, devices), found.contributions]
+
+    def columns(self, rows: Rows, devices: Any) -> list[pa.Array]:
         """Null where a window has too few cells."""
-        (places, numbers), names, columns = self._blame(rows), texts(self.density.shaping.features), []
+        (places, numbers), names, columns = self._blame(rows, devices), texts(self.density.shaping.features), []
         for rank, own in enumerate(places.T):
             columns += [names.take(to_arrow(own, own >= 0)), *(to_arrow(each[:, rank], own >= 0) for each in numbers)]
         return columns
 
-    def summaries(self, x: Floats) -> list[list[Summary]]:
-        places, numbers = self._blame(Rows.of(x, CPU))
+    def summaries(self, x: Floats, devices: Any) -> list[list[Summary]]:
+        places, numbers = self._blame(Rows.of(x, CPU), devices)
 
         def one(row: int, rank: int) -> Summary:
             found: dict[str, Any] = {"feature": self.density.shaping.features[places[row, rank]]}

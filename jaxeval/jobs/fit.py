@@ -1,20 +1,45 @@
 """The `fit` job: a density of the rows that are not labelled as faults."""
 
+from dataclasses import replace
 from typing import Any
 
 from jaxeval.archive.archive import open_archive
+from jaxeval.archive.clock import time_columns
 from jaxeval.archive.features import Names, choose_features
 from jaxeval.archive.labels import Positive, labels_of
 from jaxeval.archive.outputs import PathLike
 from jaxeval.archive.staging import staged
-from jaxeval.density.store import write_model
+from jaxeval.density.shaping import Shaping
+from jaxeval.execution.runner import Runner
+from jaxeval.jobs.fleet_training import FleetTraining
 from jaxeval.jobs.hardware import Hardware
 from jaxeval.jobs.model import Model
-from jaxeval.jobs.recipe import Recipe, Settings
+from jaxeval.jobs.recipe import Recipe
 from jaxeval.jobs.source import Source
 from jaxeval.jobs.split import TRAIN, whole
-from jaxeval.jobs.timeline import time_columns
+from jaxeval.jobs.tracking import Tracking
 from jaxeval.jobs.training import Rounds, Training
+from jaxeval.options import Settings
+
+
+def train(
+    recipe: Recipe,
+    shaping: Shaping,
+    rows: Rounds,
+    runner: Runner,
+    tracking: Tracking,
+    left_out: dict[str, str],
+    judged: Rounds | None,
+    clock: str | None,
+) -> Model:
+    """`judged` has the validation rows, if there are any, and `clock` names their time column."""
+    model = (FleetTraining if recipe.by_device else Training)(recipe, shaping, rows, runner).model(
+        left_out, judged, clock
+    )
+    persist = list(tracking.persist) if tracking.persist else None
+    return replace(
+        model, card=replace(model.card, group=tracking.group, time=tracking.time, every=tracking.every, persist=persist)
+    )
 
 
 def fit(
@@ -30,7 +55,11 @@ def fit(
     features: Names = None,
     exclude: Names = None,
     positive: Positive = None,
+    group: str | None = None,
     time: str | None = None,
+    every: str | float | None = None,
+    persist: str | tuple[int, int] | None = None,
+    pooled: bool = False,
     seed: int = 0,
     out: PathLike | None = None,
     device: str = "auto",
@@ -40,22 +69,30 @@ def fit(
     progress: bool | None = None,
 ) -> Model:
     """Fits a density to every window that `label` does not mark as a fault, and saves it if `out` is given."""
-    recipe = Recipe(kind, transform, derive, robust=robust, drop=drop, sample=sample, seed=seed)
+    recipe = Recipe(
+        kind,
+        transform,
+        derive,
+        robust=robust,
+        drop=drop,
+        sample=sample,
+        seed=seed,
+        by_device=group is not None and not pooled,
+    )
+    tracking = Tracking.of(group, time, every, persist)
     hardware = Hardware(device, scheduler, executor, threads, progress)
     archive, label = open_archive(hardware.admit(data), hardware.admit(label))
     labels = labels_of(archive, label, positive)
-    time = time and archive.column(time, "--time")
-    roles = {time: "time", labels.name if labels else None: "label"}
+    tracking = tracking.timed(archive)
+    roles = tracking.roles(archive) | {labels.name if labels else None: "label"}
     columns, left_out = choose_features(archive, features, exclude, roles)
-    shaping, clocks = (
-        recipe.shaping(archive, columns, roles, hardware.threads),
-        [time] if time else time_columns(archive),
-    )
+    shaping = recipe.shaping(archive, columns, roles, hardware.threads)
+    clocks = [archive.column(tracking.time, "--time")] if tracking.time else time_columns(archive)
     with staged(out, "model", archive.files) as files, hardware.runner([archive], *recipe.cost(shaping)) as runner:
-        source = Source(archive, shaping.inputs, labels, runner)
-        training = Training(recipe, shaping, Rounds(source, whole(TRAIN)), runner)
-        model = training.model(left_out, None, clocks[0] if len(clocks) == 1 else None)
+        source = tracking.bind(Source(archive, shaping.inputs, labels, runner))
+        rows, clock = Rounds(source, whole(TRAIN)), clocks[0] if len(clocks) == 1 else None
+        model = train(recipe, shaping, rows, runner, tracking, left_out, None, clock)
         source.check_positive(model.card.windows["anomalous"], runner)
         if files:
-            write_model(files["model"], model.density, model.card)
+            model.write(files["model"])
     return model

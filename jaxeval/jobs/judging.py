@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from jaxeval.archive.annotations import Annotations
 from jaxeval.archive.archive import Archive
 from jaxeval.archive.labels import Labels
-from jaxeval.curves.curve import Curve
+from jaxeval.curves.curve import Curve, Followed
 from jaxeval.curves.rules import Rule, parse_rule
 from jaxeval.curves.runs import Tally
 from jaxeval.defaults import BETA
@@ -42,7 +42,11 @@ class Judging:
             "--fault-type": self.columns["fault_type"],
         }
         if labels is None and (option := next((name for name, needs in needing.items() if needs), None)):
-            other = ", or use a rule that needs none: fpr=RATE or sigma=K" if option.startswith("--choose") else ""
+            other = (
+                ", or use a rule that needs none: fpr=RATE, sigma=K or alerts-per-day=N"
+                if option.startswith("--choose")
+                else ""
+            )
             raise InputError(
                 f"Nothing says which windows of {archive.name} are faults, which {option} needs. "
                 f"Name the column with --label{other}."
@@ -57,7 +61,7 @@ class Judging:
         return found
 
     def rule_for(self, model: "Model | None") -> Rule:
-        if model is None or self.rule.sigma is None:
+        if model is None or model.fleet or self.rule.sigma is None:
             return self.rule
         return replace(self.rule, fixed=model.density.sigma_level(self.rule.sigma))
 
@@ -68,9 +72,10 @@ class Judging:
         sign: float,
         rounding: float,
         usual_rate: float | None = None,
+        followed: Followed | None = None,
     ) -> Curve:
         """`usual_rate` is the base rate to project to if the user gave none."""
         weighted, typed = bool(annotations and annotations.weight), bool(annotations and annotations.fault_type)
         if annotations:
             annotations.require_few_types(len(tally.types))
-        return Curve(tally, sign, rounding, self.base_rate or usual_rate, self._beta, weighted, typed)
+        return Curve(tally, sign, rounding, self.base_rate or usual_rate, self._beta, weighted, typed, followed)

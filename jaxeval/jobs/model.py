@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -14,6 +14,7 @@ import numpy as np
 from jaxeval.archive.annotations import Annotations
 from jaxeval.archive.archive import Archive, open_archive
 from jaxeval.archive.features import find_features
+from jaxeval.archive.groups import Groups
 from jaxeval.archive.labels import Labels
 from jaxeval.archive.outputs import PathLike
 from jaxeval.archive.staging import staged
@@ -21,18 +22,19 @@ from jaxeval.archive.tasks import Task
 from jaxeval.archive.thresholds import as_threshold
 from jaxeval.curves.spill import Scores
 from jaxeval.density.density import Density
-from jaxeval.density.explain import constant_of, contributions
+from jaxeval.density.explain import constant_of
+from jaxeval.density.fleet import OWN_ROWS, Fleet
 from jaxeval.density.formulas import spell
 from jaxeval.density.rows import Rows
-from jaxeval.density.store import Card, read_model, write_model
+from jaxeval.density.store import Card, bell_range, read_model, write_model
 from jaxeval.density.tiles import GPU
 from jaxeval.density.transforms import Transform
-from jaxeval.errors import InputError
+from jaxeval.errors import InputError, listing
 from jaxeval.execution.devices import Device
 from jaxeval.execution.runner import Runner
 from jaxeval.jobs.explaining import Explainer
 from jaxeval.jobs.hardware import Hardware
-from jaxeval.jobs.scoring import feed, score_task
+from jaxeval.jobs.scoring import devices_of, feed, log_density, score_task
 from jaxeval.jobs.source import Reader, Source
 from jaxeval.jobs.tallies import on_host
 from jaxeval.summary import MARK
@@ -59,10 +61,46 @@ class Model:
 
     density: Density
     card: Card
+    #: With a model for each device. `density` is then that of all their rows, which scores a device that is new.
+    fleet: Fleet | None = None
     #: What was noticed while reading the training data.
     notes: list[str] = field(default_factory=list)
     #: What fitted it; empty for a loaded model.
     hardware: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def scorer(self) -> Density | Fleet:
+        return self.fleet or self.density
+
+    @property
+    def groups(self) -> dict[str, int]:
+        """Each device that has a model, with its training rows."""
+        return dict(zip(self.fleet.names, self.fleet.rows.tolist(), strict=True)) if self.fleet else {}
+
+    def of_group(self, name: object) -> "Model":
+        """One device's own model. Its scores are log-densities, and its threshold is moved to their scale."""
+        if self.fleet is None or (device := int(self.fleet.places([str(name)])[0])) == len(self.fleet.names):
+            raise InputError(f"The model has no group {name!r}. Its `groups` lists those that it has.")
+        density, threshold, usual = self.fleet.density(device), self.threshold, self.fleet.usual
+        card = replace(
+            self.card,
+            usual=bell_range(density.margins) if usual is None else usual[:, :, device],
+            threshold=None if threshold is None else threshold + float(self.fleet.levels[device]),
+            group=None,
+        )
+        return Model(density, card)
+
+    def unseen(self, names: Sequence[str], counts: Any) -> tuple[dict[str, int] | None, list[str]]:
+        """How many of these devices, with so many windows each, have no model of their own; and a note."""
+        if self.fleet is None:
+            return None, []
+        new = np.flatnonzero(self.fleet.places(names) == len(self.fleet.names)).tolist()
+        found = {"groups": len(new), "windows": sum(int(counts[place]) for place in new)}
+        note = (
+            f"{found['windows']:,} windows are from {len(new):,} of {len(names):,} devices that training never saw "
+            f"({listing([names[place] for place in new], 3)}). The model of the whole fleet scored them."
+        )
+        return found, [note] * bool(new)
 
     @property
     def kind(self) -> str:
@@ -133,13 +171,14 @@ class Model:
     ) -> Scores:
         """The float64 log-density of each window in input order; NaN where no cell is present.
 
+        With a model for each device, or persistence, thresholds apply not to these but to what `jaxeval.score` gives.
         They come as NumPy or, for data that stays on a GPU, as a JAX array there.
         """
         hardware = Hardware(device, scheduler, executor, threads, progress)
         archive, _ = open_archive(hardware.admit(data))
         with hardware.runner([archive], *self.cost) as runner:
             source = bind(self, archive, None, runner)
-            found = runner.map(partial(_scores, self.density, source.reader), source.tasks, "Scoring")
+            found = runner.map(partial(_scores, self.scorer, source.reader), source.tasks, "Scoring")
             if archive.is_resident:
                 return _joined_on_device(list(found), runner.devices[0])
             return _stacked(found, (archive.rows,))
@@ -159,17 +198,22 @@ class Model:
         archive, _ = open_archive(hardware.admit(data))
         with hardware.runner([archive], *self.cost) as runner:
             source = bind(self, archive, None, runner).held()
-            found = runner.map(partial(_contributions, self.density, source.reader), source.tasks, "Explaining")
+            found = runner.map(partial(_contributions, self.explainer(1), source.reader), source.tasks, "Explaining")
             return Explanation(
-                self.features, _stacked(found, (archive.rows, len(self.features))), constant_of(self.density)
+                self.features,
+                _stacked(found, (archive.rows, len(self.features))),
+                0.0 if self.fleet else constant_of(self.density),
             )
 
     def explainer(self, count: int) -> Explainer:
-        return Explainer(self.density, self.card.usual, min(count, len(self.features)))
+        return Explainer(self.scorer, self.card.usual, min(count, len(self.features)))
 
     def save(self, path: PathLike) -> None:
         with staged(path, "model") as files:
-            write_model(files["model"], self.density, self.card)
+            self.write(files["model"])
+
+    def write(self, path: Path) -> None:
+        write_model(path, self.density, self.card, self.fleet)
 
     def to_dict(self) -> dict[str, Any]:
         return {MARK: __version__, **describe(self), **self.hardware, "notes": list(self.notes)}
@@ -182,7 +226,7 @@ def describe(model: Model) -> dict[str, Any]:
     return {
         "kind": model.kind,
         "features": model.features,
-        "modes": len(model.density.modes or [0]),
+        "modes": model.scorer.mode_count,
         "derived": model.derived,
         "transforms": {name: {"name": each.name, "power": each.power} for name, each in model.transforms.items()},
         "constant": model.constant,
@@ -191,6 +235,10 @@ def describe(model: Model) -> dict[str, Any]:
         "sample": model.card.sample,
         "trimmed": model.card.trimmed,
         "selection": deepcopy(model.card.selection),
+        "group": model.card.group,
+        "groups": model.fleet
+        and {"count": len(model.fleet.names), "borrowing": int((model.fleet.rows < OWN_ROWS).sum())},
+        "persist": model.card.persist and "/".join(map(str, model.card.persist)),
         "threshold": model.threshold,
     }
 
@@ -227,22 +275,32 @@ def bind(
     labels: Labels | None,
     runner: Runner,
     annotations: Annotations | None = None,
+    group: str | None = None,
 ) -> Source:
-    """The archive as a source of the model's inputs."""
+    """The archive as a source of the model's inputs. `group` names the device column, if that is not the model's."""
+    if model.fleet and group is None and archive.find(group := str(model.card.group)) is None:
+        raise InputError(
+            f"The model has a density for each {group!r}, but {archive.name} has no such column. "
+            "Add it, or name the column of devices with --group."
+        )
     columns = feature_columns(model, archive, labels, annotations)
-    return Source(archive, columns, labels, runner, annotations).held(not model.density.by_column)
+    source = Source(archive, columns, labels, runner, annotations).held(not model.scorer.by_column)
+    return source.following(None if group is None else Groups(archive, group), None)
 
 
-def _scores(density: Density, reader: Reader, task: Task, device: Device) -> Any:
-    tiles = score_task(density, reader, task, device)
+def _scores(scorer: Density | Fleet, reader: Reader, task: Task, device: Device) -> Any:
+    tiles = score_task(scorer, reader, task, device)
+    if task.home is None or isinstance(scorer, Fleet):
+        tiles = [log_density(scorer, on_host(tiles, task.rows), devices_of(scorer, reader, task))]
     if task.home is None:
-        return on_host(tiles, task.rows)
+        return tiles[0]
     return GPU.xp.asarray(tiles[0]) if len(tiles[0]) == task.rows else GPU.xp.concatenate(list(tiles))[: task.rows]
 
 
-def _contributions(density: Density, reader: Reader, task: Task, device: Device) -> Scores:
+def _contributions(explainer: Explainer, reader: Reader, task: Task, device: Device) -> Scores:
     cells, batching = feed(reader, task, device)
-    return np.concatenate([contributions(density, x, batching) for _, x in Rows(cells, task.rows, batching).chunks()])
+    pieces = explainer.contributions(Rows(cells, task.rows, batching), devices_of(explainer.density, reader, task))
+    return np.concatenate([found for _, found in pieces])
 
 
 def _stacked(pieces: Iterable[Scores], shape: tuple[int, ...]) -> Scores:

@@ -2,8 +2,6 @@
 
 import os
 import re
-from collections.abc import Mapping, Sequence
-from fnmatch import fnmatchcase
 from typing import Any
 
 import numpy as np
@@ -14,13 +12,11 @@ from jaxeval.density.formulas import Formula, columns_of, parse, renamed
 from jaxeval.density.shaping import Shaping
 from jaxeval.density.tiles import Floats
 from jaxeval.density.transforms import DOMAINS, Transform, choose_transform, fit_transform, takes
-from jaxeval.errors import InputError, listing
+from jaxeval.errors import InputError
 from jaxeval.jobs.sample import bounded
-from jaxeval.options import count
+from jaxeval.options import Settings, count, named_pairs, wanted_by
 
 AUTO, NONE = "auto", "none"
-#: A string, several, or a dict by feature.
-Settings = str | Sequence[str] | Mapping[str, str] | None
 
 MOST_FEATURES = {FULL: 10_000, MIXTURE: 1_000}
 #: About how many features × features matrices a full fit holds at once, and how many more for each thread.
@@ -29,25 +25,26 @@ _SAMPLE_ROWS, _SAMPLE_CELLS = 20_000, 4_000_000
 _TRANSFORMS = {re.sub("[-_ ]", "", name): name for name in (AUTO, NONE, *DOMAINS)}
 
 
-def _pairs(settings: Settings, separator: str) -> list[tuple[str, str]]:
-    """Each `key=value`, or `("", value)`. `separator` matches between them in one string."""
-    if isinstance(settings, Mapping):
-        return [(str(key), str(value)) for key, value in settings.items()]
-    texts = [] if settings is None else settings if isinstance(settings, list | tuple) else [settings]
-    entries = [entry for text in texts for entry in re.split(separator, str(text)) if entry.strip()]
-    return [(key.strip(), value.strip()) for key, _, value in (entry.rpartition("=") for entry in entries)]
-
-
 class Recipe:
     def __init__(
-        self, kind: str, transform: Settings, derive: Settings, *, robust: bool, drop: bool, sample: Any, seed: int
+        self,
+        kind: str,
+        transform: Settings,
+        derive: Settings,
+        *,
+        robust: bool,
+        drop: bool,
+        sample: Any,
+        seed: int,
+        by_device: bool,
     ) -> None:
         self.kind, self.robust, self.drop, self.seed = str(kind).strip().lower(), robust, drop, seed
+        self.by_device = by_device
         if self.kind not in (*KINDS, AUTO):
             raise InputError(f"--kind {kind!r} is not a model kind. Use {', '.join(KINDS)} or {AUTO}.")
         self._sample = None if sample is None else count(sample, "--sample", 10, 10**7)
         self._patterns = []
-        for pattern, name in _pairs(transform, ","):
+        for pattern, name in named_pairs(transform, ","):
             if (known := _TRANSFORMS.get(re.sub("[-_ ]", "", name.lower()))) is None:
                 raise InputError(
                     f"--transform {name!r} is not a transform. Use {', '.join(_TRANSFORMS.values())}, "
@@ -55,7 +52,7 @@ class Recipe:
                 )
             self._patterns.append((pattern, known))
         self._formulas: list[tuple[str, Formula]] = []
-        for name, text in _pairs(derive, "\n"):
+        for name, text in named_pairs(derive, "\n"):
             if not name or "=" in name:
                 raise InputError(f"--derive {text!r} needs one name and one formula, as in 'load = cpu / requests'.")
             self._formulas.append((name, parse(text)))
@@ -79,13 +76,12 @@ class Recipe:
         derived = self._derived(archive, roles)
         features = [*columns, *derived]
         self._require_room(len(features), threads)
-        default = [name for pattern, name in self._patterns if not pattern] or [AUTO if self.kind == AUTO else NONE]
+        default = [name for pattern, name in self._patterns if not pattern] or [
+            AUTO if self.kind == AUTO and not self.by_device else NONE
+        ]
         wanted = dict.fromkeys(features, default[-1])
         for pattern, name in (each for each in self._patterns if each[0]):
-            found = [pattern] if pattern in wanted else [each for each in features if fold(each) == fold(pattern)]
-            if not (found := found or [each for each in features if fnmatchcase(fold(each), fold(pattern))]):
-                raise InputError(f"--transform names {pattern!r}, which is none of the features {listing(features)}.")
-            wanted |= dict.fromkeys(found, name)
+            wanted |= dict.fromkeys(wanted_by(pattern, features, "--transform"), name)
         self.wanted = {feature: name for feature, name in wanted.items() if name != NONE}
         return Shaping(features, derived)
 
@@ -109,9 +105,9 @@ class Recipe:
         """Whether one pass gives the density, with no sample behind it."""
         return self.kind in (DIAGONAL, FULL) and not (self.wanted or self.robust)
 
-    def sample_size(self, features: int) -> int:
+    def sample_size(self, features: int, most: int = _SAMPLE_ROWS) -> int:
         least = 4 * features if self.kind == FULL else 0
-        return self._sample or max(bounded(_SAMPLE_ROWS, _SAMPLE_CELLS, features), least)
+        return self._sample or max(bounded(min(most, _SAMPLE_ROWS), _SAMPLE_CELLS, features), least)
 
     def cost(self, shaping: Shaping) -> tuple[int, float]:
         """As far as it is known before the fit."""

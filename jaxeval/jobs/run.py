@@ -1,6 +1,6 @@
 """The `run` job: split, fit, choose a threshold on validation rows and measure it on test rows."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -11,28 +11,31 @@ from jaxeval.archive.labels import FAULT, HEALTHY, Positive
 from jaxeval.archive.outputs import PathLike
 from jaxeval.archive.staging import staged
 from jaxeval.archive.tasks import Task
+from jaxeval.curves.events import Events
 from jaxeval.curves.figures import base_rate_of
 from jaxeval.curves.gaps import ROUNDING
 from jaxeval.curves.rules import Rule, parse_rule
 from jaxeval.curves.spill import budget_bytes
 from jaxeval.defaults import CURVE_POINTS, DEFAULT_MEMORY
-from jaxeval.density.store import write_model
 from jaxeval.errors import InputError
 from jaxeval.execution.runner import Runner
 from jaxeval.jobs.curve_table import curve_limit, write_curve
 from jaxeval.jobs.diagnosis import diagnose, supervised_hint
+from jaxeval.jobs.fit import train
 from jaxeval.jobs.hardware import Hardware
 from jaxeval.jobs.held_out import HeldOut
 from jaxeval.jobs.judging import Judging
 from jaxeval.jobs.model import Model, describe, feature_columns
-from jaxeval.jobs.recipe import Recipe, Settings
+from jaxeval.jobs.recipe import Recipe
 from jaxeval.jobs.run_inputs import RunInputs
 from jaxeval.jobs.source import Reader, Source, name_counts
 from jaxeval.jobs.split import PARTS, TEST, TRAIN, VALIDATION, Split, random_split, whole
 from jaxeval.jobs.sweep import SWEEP_FILES
 from jaxeval.jobs.sweep_result import SweepResult
 from jaxeval.jobs.timeline import read_timeline, time_split
-from jaxeval.jobs.training import Rounds, Training
+from jaxeval.jobs.tracking import Following, Tracking
+from jaxeval.jobs.training import Rounds
+from jaxeval.options import Settings
 from jaxeval.summary import MARK, to_json
 from jaxeval.version import __version__
 
@@ -82,12 +85,34 @@ class RunResult:
         }
 
 
-def _split(inputs: RunInputs, source: Source, seed: int, runner: Runner, budget: int) -> Split:
+def _follow(
+    inputs: RunInputs, sources: dict[int, Source], runner: Runner, budget: int
+) -> tuple[Tracking, Events | None, list[str]]:
+    """What the held-out parts can be followed by, the incidents of the data with the validation rows, and notes.
+
+    It reads the times before any fitting. Those of a column that was only detected never stop the job.
+    """
+    tracking, named = inputs.tracking, inputs.tracking.time is not None
+    untimed = replace(tracking, time=None)
+    if inputs.clock is None:
+        return untimed, None, ["A random split parts neighbouring windows, so there are no incident figures."] * named
+    tracking, found = replace(tracking, time=tracking.time or inputs.clock), {}
+    try:
+        for part in sorted(sources.keys() - set(range(inputs.judged))):
+            found[part] = Following(tracking, tracking.bind(sources[part]), runner, budget).incidents()
+    except InputError as error:
+        if named:
+            raise
+        return untimed, None, [f"These figures count windows. For incidents with --time {inputs.clock}: {error}"]
+    return tracking, found[inputs.judged], []
+
+
+def _split(inputs: RunInputs, source: Source, seed: int, events: Events | None, runner: Runner, budget: int) -> Split:
     if inputs.judged != TRAIN:
         return whole(TRAIN)
     with_test = TEST not in inputs.archives
     if inputs.clock is not None:
-        if (split := time_split(source, inputs.clock, runner, budget, with_test)) is not None:
+        if (split := time_split(source, inputs.clock, runner, budget, with_test, events)) is not None:
             return split
         problem = f"Column {inputs.clock!r} of {source.archive.name} has too few distinct times to split by"
         if inputs.must_split_by_time:
@@ -141,7 +166,11 @@ def run(
     features: Names = None,
     exclude: Names = None,
     positive: Positive = None,
+    group: str | None = None,
     time: str | None = None,
+    every: str | float | None = None,
+    persist: str | tuple[int, int] | None = None,
+    pooled: bool = False,
     split: str = "auto",
     seed: int = 0,
     out: PathLike | None = None,
@@ -157,7 +186,16 @@ def run(
 
     Parts that are not given are split from `data`. With `validation`, `data` needs no label column.
     """
-    recipe = Recipe(kind, transform, derive, robust=robust, drop=drop, sample=sample, seed=seed)
+    recipe = Recipe(
+        kind,
+        transform,
+        derive,
+        robust=robust,
+        drop=drop,
+        sample=sample,
+        seed=seed,
+        by_device=group is not None and not pooled,
+    )
     curve_limit(curve_points)
     judging = Judging(
         "f1" if choose is None else choose, base_rate=base_rate, weight=weight, fault_type=fault_type, beta=beta
@@ -172,7 +210,7 @@ def run(
         positive=positive,
         features=features,
         exclude=exclude,
-        time=time,
+        tracking=Tracking.of(group, time, every, persist),
         split=split,
         judging=judging,
         recipe=recipe,
@@ -187,17 +225,29 @@ def run(
             part: Source(archive, inputs.columns[part], inputs.labels[part], runner, inputs.annotations[part])
             for part, archive in inputs.archives.items()
         }
-        dealt = _split(inputs, sources[TRAIN], seed, runner, budget)
+        tracking, events, remarks = _follow(inputs, sources, runner, budget)
+        dealt = _split(inputs, sources[TRAIN], seed, events, runner, budget)
+        incidents = dealt.about.get(
+            "incidents", {"validation": events.total} if events and validation is not None else {}
+        )
+        del events
+        if dealt.about["method"] == "random":
+            tracking = replace(tracking, time=None)
+        # Rows that only train are read by device only if each has its model.
+        trains = Tracking(tracking.group if recipe.by_device else None)
+        sources = {part: (tracking if part >= inputs.judged else trains).bind(each) for part, each in sources.items()}
         splits = {part: whole(part) for part in given} | {TRAIN: dealt}
-        training = Training(recipe, inputs.shaping, Rounds(sources[TRAIN], dealt), runner)
-        model = training.model(inputs.left_out, Rounds(sources[inputs.judged], splits[inputs.judged]), inputs.clock)
+        rows, others = (Rounds(sources[part], splits[part]) for part in (TRAIN, inputs.judged))
+        model = train(recipe, inputs.shaping, rows, runner, tracking, inputs.left_out, others, inputs.clock)
         sources = {
             part: each.reading(feature_columns(model, each.archive, each.labels, inputs.annotations[part])).held(
-                not model.density.by_column
+                not model.scorer.by_column
             )
             for part, each in sources.items()
         }
-        held_out = HeldOut(model, [(sources[part], splits[part]) for part in given], runner, budget, alerts=bool(files))
+        held_out = HeldOut(
+            model, [(sources[part], splits[part]) for part in given], tracking, runner, budget, alerts=bool(files)
+        )
 
         counts = {PARTS[TRAIN]: model.card.windows} | {
             PARTS[part]: name_counts(n) for part, n in held_out.counts.items()
@@ -206,19 +256,20 @@ def run(
         judged.check_positive(sum(part["anomalous"] for part in own_counts), runner)
         rate = judging.base_rate or _base_rate(judged, own_counts, runner)
         origin = "given" if judging.base_rate else "archive" if validation is None else "validation"
-        notes, rule = inputs.notes() + dealt.notes, judging.rule_for(model)
-        incidents = dealt.about.get("incidents", {})
-        if validation is not None and inputs.clock is not None:
+        notes, rule = inputs.notes() + dealt.notes + remarks, judging.rule_for(model)
+        if validation is not None and inputs.clock is not None and not incidents:
             incidents = {"validation": read_timeline(judged, inputs.clock, runner, budget).incidents}
         if choose is None:
             rule = _default_rule(incidents.get("validation"), notes)
         curves = {
-            part: judging.curve(tally, judged.reader.annotations, 1.0, ROUNDING, rate)
+            part: judging.curve(
+                tally, judged.reader.annotations, 1.0, ROUNDING, rate, held_out.followings[part].followed(part, rule)
+            )
             for part, tally in held_out.tallies.items()
         }
-        chose, tested = SweepResult(curves[VALIDATION], rule, runner.hardware(), []), None
+        chose, tested = SweepResult(curves[VALIDATION], rule, runner.hardware(), [], model=model), None
         if TEST in curves:
-            tested = SweepResult(curves[TEST], rule, runner.hardware(), [], earlier=chose.verdict)
+            tested = SweepResult(curves[TEST], rule, runner.hardware(), [], earlier=chose.verdict, model=model)
         notes += dict.fromkeys([*chose.notes, *(tested.notes if tested else [])])
         if tested is None:
             notes.append("With no test set, nothing measures generalisation: these rows also chose the threshold.")
@@ -227,7 +278,7 @@ def run(
         diagnostics = diagnose(model, judged, held_out.samplers, chose.chosen, runner)
         result = RunResult(model, chose, tested, counts, dealt.about, rate, origin, diagnostics, notes)
         if files:
-            write_model(files["model"], model.density, model.card)
+            model.write(files["model"])
             held_out.write_alerts(files["alerts"], model)
             write_curve(files["curve"], curves[VALIDATION], curve_points, chose.chosen)
             files["summary"].write_text(to_json(result.to_dict()))

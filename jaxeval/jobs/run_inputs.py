@@ -6,13 +6,14 @@ from typing import Any
 
 from jaxeval.archive.annotations import Annotations
 from jaxeval.archive.archive import Archive, open_archive
+from jaxeval.archive.clock import time_columns
 from jaxeval.archive.features import Names, choose_features, find_features
 from jaxeval.archive.labels import Labels, Positive, open_labelled
 from jaxeval.errors import InputError, listing
 from jaxeval.jobs.judging import Judging
 from jaxeval.jobs.recipe import Recipe
 from jaxeval.jobs.split import PARTS, TRAIN, VALIDATION
-from jaxeval.jobs.timeline import time_columns
+from jaxeval.jobs.tracking import Tracking
 
 
 def _clock(archive: Archive, time: str | None, split: str) -> str | None:
@@ -44,7 +45,7 @@ class RunInputs:
         positive: Positive,
         features: Names,
         exclude: Names,
-        time: str | None,
+        tracking: Tracking,
         split: str,
         judging: Judging,
         recipe: Recipe,
@@ -67,10 +68,15 @@ class RunInputs:
             else:
                 self.archives[part], self.labels[part] = open_labelled(rows, label, positive)
                 self.annotations[part] = judging.annotations(self.archives[part], self.labels[part])
+        self.tracking = tracking.timed(self.archives[self.judged], judging.rule)
+        time = self.tracking.time
         self.clock = _clock(self.archives[self.judged], time, split)
         self.must_split_by_time = time is not None or split == "time"
+        if split == "random" and (tracking.persist or judging.rule.on_events):
+            needs = "--persist" if tracking.persist else f"--choose {judging.rule.text}"
+            raise InputError(f"{needs} needs consecutive windows, which --split random parts. Split by time.")
         train, labels = self.archives[TRAIN], self.labels[TRAIN]
-        named = {"time": time, **judging.columns}
+        named = {"time": time, "group": tracking.group, **judging.columns}
         roles = {train.find(name): role.replace("_", " ") for role, name in named.items() if name is not None}
         roles[labels.name if labels else None] = "label"
         features, self.left_out = choose_features(train, features, exclude, roles)

@@ -1,5 +1,6 @@
 """The `score` job: one output row per window, in input order."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -15,21 +16,29 @@ from jaxeval.archive.outputs import PathLike, write_parquet, write_part
 from jaxeval.archive.staging import staged
 from jaxeval.archive.tasks import Task
 from jaxeval.archive.thresholds import one_threshold
+from jaxeval.curves.spill import Scores, budget_bytes
+from jaxeval.defaults import DEFAULT_MEMORY
 from jaxeval.density.density import Density
+from jaxeval.density.fleet import Fleet
 from jaxeval.density.rows import Rows
 from jaxeval.execution.devices import Device
+from jaxeval.jobs.detector import Detector
 from jaxeval.jobs.explaining import Explainer
 from jaxeval.jobs.hardware import Hardware
 from jaxeval.jobs.kept import kept_types, with_kept
-from jaxeval.jobs.model import Model, as_model, bind
-from jaxeval.jobs.scoring import feed, score_cells
+from jaxeval.jobs.model import Model, as_model
+from jaxeval.jobs.scoring import devices_of, feed, log_density, score_cells
 from jaxeval.jobs.source import Reader
+from jaxeval.jobs.split import TEST, whole
 from jaxeval.jobs.tallies import on_host
+from jaxeval.jobs.tracking import Following, Tracking
 from jaxeval.options import count
 from jaxeval.summary import MARK, json_number
 from jaxeval.version import __version__
 
 MOST_EXPLAINED = 1000
+#: How many windows are unscored and alert, and how many each device of a fleet has.
+_Counts = tuple[list[int], dict[str, int]]
 
 
 @dataclass(frozen=True)
@@ -39,6 +48,8 @@ class ScoreResult:
     unscored: int
     threshold: float | None
     alerts: int | None
+    #: With a model for each device: the devices that it has not seen, and their windows.
+    unseen: dict[str, int] | None
     hardware: dict[str, Any]
     notes: list[str]
     #: The rows, if they were not written to a file.
@@ -51,6 +62,7 @@ class ScoreResult:
             "unscored": self.unscored,
             "threshold": json_number(self.threshold),
             "alerts": self.alerts,
+            "unseen": self.unseen,
             **self.hardware,
             "notes": list(self.notes),
         }
@@ -58,7 +70,7 @@ class ScoreResult:
 
 @dataclass(frozen=True)
 class _Scoring:
-    density: Density
+    density: Density | Fleet
     reader: Reader
     threshold: float | None
     kept: dict[str, pa.DataType]
@@ -67,20 +79,25 @@ class _Scoring:
     folder: Path | None
     explainer: Explainer | None
 
-    def __call__(self, task: Task, device: Device) -> tuple[pa.Table | None, list[int]]:
-        """The task's rows, and how many are unscored and alert."""
+    def __call__(self, task: Task, device: Device, persisted: Scores | None) -> tuple[pa.Table | None, _Counts]:
         (cells, batching), blamed = feed(self.reader, task, device), []
+        devices = devices_of(self.density, self.reader, task)
         if self.explainer:
             rows = Rows(cells, task.rows, batching)
-            cells, blamed = rows.cells, self.explainer.columns(rows)
-        scores = on_host(score_cells(self.density, cells, task.rows, batching), task.rows)
+            cells, blamed = rows.cells, self.explainer.columns(rows, devices)
+        own = on_host(score_cells(self.density, cells, task.rows, batching, devices), task.rows)
+        scores = own if persisted is None else persisted
         alerts = [] if self.threshold is None else [scores < self.threshold]
-        columns = [*map(to_arrow, [scores, scores, *alerts]), *blamed, *task.table(self.kept)]
-        table = pa.Table.from_arrays(columns, schema=self.schema)
+        columns = [*map(to_arrow, [log_density(self.density, own, devices), scores, *alerts]), *blamed]
+        table = pa.Table.from_arrays([*columns, *task.table(self.kept)], schema=self.schema)
         if self.folder:
             write_part(self.folder, "scores", task.index, table)
+        groups = {}
+        if devices is not None and self.reader.groups:
+            names, places = self.reader.groups.read(task)
+            groups = dict(zip(names, np.bincount(places).tolist(), strict=True))
         counts = [int(np.count_nonzero(np.isnan(scores))), sum(map(np.count_nonzero, alerts))]
-        return None if self.folder else table, counts
+        return None if self.folder else table, (counts, groups)
 
 
 def score(
@@ -92,6 +109,10 @@ def score(
     threshold: float | str | None = None,
     epsilon: float | str | None = None,
     explain: int | None = None,
+    group: str | None = None,
+    time: str | None = None,
+    every: str | float | None = None,
+    persist: str | tuple[int, int] | None = None,
     device: str = "auto",
     scheduler: str | None = None,
     executor: Any = None,
@@ -108,25 +129,30 @@ def score(
     limit = fitted.threshold if limit is None else limit
     hardware = Hardware(device, scheduler, executor, threads, progress)
     archive, _ = open_archive(hardware.admit(data))
+    tracking = Tracking.of(group, time, every, persist, fitted).timed(archive)
     kept = kept_types(archive, match(archive, keep, "--keep"))
     own = [("log_density", pa.float64()), ("score", pa.float64())]
     own += [("alert", pa.bool_())] * (limit is not None)
     named = 0 if explain is None else count(explain, "--explain", 0, MOST_EXPLAINED)
     explainer = fitted.explainer(named) if named else None
     schema = with_kept(own + (explainer.fields if explainer else []), kept)
-    counts = np.zeros(2, np.int64)
+    counts, groups = np.zeros(2, np.int64), Counter[str]()
 
     with (
         hardware.runner([archive], *fitted.cost) as runner,
         staged(out, "scores", archive.files, in_parts=runner.cluster is not None) as files,
     ):
-        source = bind(fitted, archive, None, runner).held(bool(named))
+        source, scorer = Detector.of(archive, fitted, None, None).bind(archive, None, None, runner, tracking)
+        source = source.held(bool(named))
+        following = Following(tracking, source, runner, budget_bytes(DEFAULT_MEMORY))
+        persisted = following.persisted(scorer, 1, whole(TEST))
         folder = files["scores"].absolute() if files and runner.cluster else None
-        work = _Scoring(fitted.density, source.reader, limit, kept, schema, folder, explainer)
+        work = _Scoring(fitted.scorer, source.reader, limit, kept, schema, folder, explainer)
 
         def tables() -> Iterator[pa.Table]:
-            for table, counted in runner.map(work, source.tasks, "Scoring"):
+            for table, (counted, members) in runner.map(work, source.tasks, "Scoring", persisted):
                 counts[:] += counted
+                groups.update(members)
                 yield table
 
         table = None
@@ -136,7 +162,14 @@ def score(
             table = pa.concat_tables([schema.empty_table(), *tables()])
         elif not sum(1 for _ in tables()):
             write_part(folder, "scores", 0, schema.empty_table())
-    unscored, alerts = counts.tolist()
+    (unscored, alerts), (unseen, notes) = counts.tolist(), fitted.unseen(list(groups), list(groups.values()))
     return ScoreResult(
-        archive.rows, unscored, limit, None if limit is None else alerts, runner.hardware(), archive.notes, table
+        archive.rows,
+        unscored,
+        limit,
+        None if limit is None else alerts,
+        unseen,
+        runner.hardware(),
+        archive.notes + notes,
+        table,
     )

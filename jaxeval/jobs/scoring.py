@@ -6,7 +6,8 @@ from typing import Any
 
 from jaxeval.archive.tasks import Task
 from jaxeval.density.density import Density, Placed, log_densities
-from jaxeval.density.tiles import CPU, GPU, Batching, Cells
+from jaxeval.density.fleet import Devices, Fleet
+from jaxeval.density.tiles import CPU, GPU, Batching, Cells, Floats
 from jaxeval.execution.devices import Device, Wish
 from jaxeval.jobs.source import Reader
 from jaxeval.jobs.tallies import Tiles
@@ -20,9 +21,25 @@ def feed(reader: Reader, task: Task, device: Device) -> tuple[Cells, Batching]:
     return task.cells(reader.columns, narrow=device.gpu), batching
 
 
-def score_cells(density: Density, cells: Cells, rows: int, batching: Batching) -> Tiles:
-    width = len(density.shaping.inputs)
-    return log_densities([(density, range(width))], cells, width, rows, batching)[0]
+def devices_of(scorer: Density | Fleet, reader: Reader, task: Task) -> Devices | None:
+    """Each row's place in a fleet."""
+    if not isinstance(scorer, Fleet):
+        return None
+    assert reader.groups
+    names, index = reader.groups.read(task)
+    return scorer.places(names)[index]
+
+
+def score_cells(scorer: Density | Fleet, cells: Cells, rows: int, batching: Batching, devices: Devices | None) -> Tiles:
+    if isinstance(scorer, Fleet):
+        assert devices is not None
+        return [scorer.scores(cells, devices, batching)]
+    width = len(scorer.shaping.inputs)
+    return log_densities([(scorer, range(width))], cells, width, rows, batching)[0]
+
+
+def log_density(scorer: Density | Fleet, scores: Floats, devices: Devices | None) -> Floats:
+    return scores + scorer.levels[devices] if isinstance(scorer, Fleet) else scores
 
 
 def score_together(densities: Sequence[Placed], reader: Reader, task: Task, device: Device) -> list[Any]:
@@ -31,8 +48,9 @@ def score_together(densities: Sequence[Placed], reader: Reader, task: Task, devi
     return log_densities(densities, cells, len(reader.columns), task.rows, batching)
 
 
-def score_task(density: Density, reader: Reader, task: Task, device: Device) -> Tiles:
-    return score_together([(density, range(len(reader.columns)))], reader, task, device)[0]
+def score_task(scorer: Density | Fleet, reader: Reader, task: Task, device: Device) -> Tiles:
+    cells, batching = feed(reader, task, device)
+    return score_cells(scorer, cells, task.rows, batching, devices_of(scorer, reader, task))
 
 
 @contextmanager

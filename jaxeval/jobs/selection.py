@@ -5,11 +5,9 @@ dearer one must fit healthy rows better beyond noise. So few faults rule out lit
 """
 
 import math
-from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,13 +15,13 @@ from numpy.typing import NDArray
 from jaxeval.archive.labels import FAULT, UNVERIFIED
 from jaxeval.curves.contest import LEAST_INCIDENTS, Contest, Showing
 from jaxeval.density.density import DIAGONAL, FULL, MIXTURE, Density
-from jaxeval.density.estimate import estimates
+from jaxeval.density.fleet import Fleet
 from jaxeval.density.marginals import without_each
 from jaxeval.density.mixture import LEAST_GAIN, gain
 from jaxeval.density.shaping import Shaping
-from jaxeval.density.tiles import Floats
+from jaxeval.density.tiles import CPU, Floats
 from jaxeval.jobs.sample import Sample, joined
-from jaxeval.jobs.scoring import on_samples
+from jaxeval.jobs.scoring import log_density
 from jaxeval.summary import Summary
 
 #: `auto` tries a kind up to this many features.
@@ -40,19 +38,25 @@ class Judges:
     """Windows that no candidate was fitted to."""
 
     def __init__(self, calm: Sample | None, faults: Sample | None, width: int) -> None:
-        self.contest, self.faults = None, 0
+        self.contest, self.faults, self.devices = None, 0, np.empty(0, np.intp)
         if calm is None:
             self.x, self.calm = np.empty((0, width)), np.empty(0, np.bool_)
             return
         parts = [calm] if faults is None else [calm, faults]
         both = joined(parts)
         self.x, self.calm = both.cells, both.codes != FAULT
+        self.devices = both.about.get("device", self.devices).astype(np.intp)
         weights = np.concatenate([np.full(each.size, each.seen / each.size) for each in parts])
         weights *= both.about.get("weight", 1)
         self._verified = (both.codes != UNVERIFIED) & (weights > 0) & ~np.isnan(both.cells).all(axis=1)
         fault, times = ~self.calm[self._verified], both.about.get("time")
         if fault.any() and not fault.all():
-            contest = Contest(fault, weights[self._verified], None if times is None else times[self._verified])
+            contest = Contest(
+                fault,
+                weights[self._verified],
+                None if times is None else times[self._verified],
+                self.devices[self._verified] if len(self.devices) else None,
+            )
             self.contest, self.faults = contest if contest.incidents >= LEAST_INCIDENTS else None, int(fault.sum())
 
     def showing(self, scores: Floats) -> Showing:
@@ -67,7 +71,7 @@ class Judges:
 
 @dataclass(eq=False)
 class _Candidate:
-    density: Density
+    density: Density | Fleet
     judges: Judges
     base: Shaping
     #: Whether it has the transforms that `auto` chose.
@@ -79,27 +83,34 @@ class _Candidate:
 
     @cached_property
     def scores(self) -> Floats:
-        return self.density.scores(self.x)
+        if isinstance(self.density, Density):
+            return self.density.scores(self.x)
+        return self.density.scores(self.x, self.judges.devices, CPU) if len(self.x) else np.empty(0)
+
+    @cached_property
+    def likelihoods(self) -> Floats:
+        """The healthy windows' log-densities."""
+        return log_density(self.density, self.scores, self.judges.devices)[self.judges.calm]
 
     @cached_property
     def showing(self) -> Showing:
         return self.judges.showing(self.scores)
 
     def only(self, places: NDArray[np.intp]) -> "_Candidate":
+        assert isinstance(self.density, Density)
         return replace(self, density=self.density.only(places))
 
     def fits_better(self, other: "_Candidate") -> bool:
-        calm = self.judges.calm
-        mean, error = gain(self.scores[calm], other.scores[calm], np.arange(calm.sum()) * _BLOCKS // max(calm.sum(), 1))
+        count = len(self.likelihoods)
+        mean, error = gain(self.likelihoods, other.likelihoods, np.arange(count) * _BLOCKS // max(count, 1))
         return mean > max(2 * error, LEAST_GAIN)
 
     def row(self, best: "_Candidate | None", chosen: bool) -> Summary:
         dropped = len(self.base.features) - len(self.density.shaping.features)
-        calm = self.scores[self.judges.calm]
-        calm = calm[np.isfinite(calm)]
+        calm = self.likelihoods[np.isfinite(self.likelihoods)]
         return {
             "kind": self.density.kind,
-            "modes": len(self.density.modes or [0]),
+            "modes": self.density.mode_count,
             "transformed": len(self.density.shaping.transforms),
             "dropped": dropped,
             # With fewer features it is the density of something else.
@@ -132,6 +143,7 @@ def _leaner(candidate: _Candidate) -> Iterator[_Candidate]:
     for _ in range(_DROP_ROUNDS):
         if (width := len(candidate.density.shaping.features)) == 1:
             return
+        assert isinstance(candidate.density, Density)
         leads = [judges.showing(each).lead(candidate.showing) for each in without_each(candidate.density, candidate.x)]
         errors = math.sqrt(2 * math.log(width) + 2)
         hurting = [place for place, lead in enumerate(leads) if judges.beyond_noise(lead, errors)]
@@ -154,14 +166,16 @@ def _reason(chosen: _Candidate, contenders: list[_Candidate], judges: Judges) ->
 
 
 def select(
-    shapings: list[Shaping], x: Floats, judges: Judges, seed: int, drop: bool, threads: int
-) -> tuple[Density, dict[str, Any]]:
-    """The chosen density, and the table of candidates. The first shaping lacks the optional transforms."""
-    base = shapings[0]
-    kinds = [kind for kind, most in TRIED_FEATURES.items() if len(base.features) <= most]
-    with ThreadPoolExecutor(threads) as pool:
-        fitted = list(pool.map(on_samples()(lambda shaping: estimates(kinds, shaping, x, seed)), shapings))
-    candidates = [_Candidate(each[kind], judges, base, bool(n)) for kind in kinds for n, each in enumerate(fitted)]
+    fitted: Sequence[Sequence[Density | Fleet]], judges: Judges, rows: int, *, drop: bool
+) -> tuple[Density | Fleet, Summary]:
+    """The chosen density, and the table of candidates.
+
+    `fitted` has each kind on so many `rows`, cheapest first, and perhaps each again with optional transforms.
+    """
+    base, kinds = fitted[0][0].shaping, [each.kind for each in fitted[0]]
+    candidates = [
+        _Candidate(each, judges, base, bool(n)) for own in zip(*fitted, strict=True) for n, each in enumerate(own)
+    ]
     chosen, *others = contenders = _contenders(candidates, judges)
     for each in others:
         chosen = each if each.fits_better(chosen) else chosen
@@ -172,7 +186,7 @@ def select(
             candidates.append(chosen := leanest)
     best = _best(candidates) if judges.contest else None
     return chosen.density, {
-        "fitted": len(x),
+        "fitted": rows,
         "judged": {"healthy": int(judges.calm.sum()), "faults": judges.faults},
         "by": "labels" if best else "likelihood",
         "reason": reason,

@@ -11,6 +11,8 @@ from numpy.typing import NDArray
 
 from jaxeval.archive.annotations import Annotations
 from jaxeval.archive.archive import Archive
+from jaxeval.archive.clock import Clock
+from jaxeval.archive.groups import Groups
 from jaxeval.archive.labels import UNVERIFIED, Codes, Labels
 from jaxeval.archive.tasks import Task, finer, plan, usual_rows
 from jaxeval.curves.runs import Extras
@@ -25,6 +27,8 @@ class Reader:
     labels: Labels | None
     usual_rows: tuple[int, int]
     annotations: Annotations | None
+    groups: Groups | None = None
+    clock: Clock | None = None
 
     def marks(self, task: Task) -> Any:
         """Each window's class, on the device if the labels are there."""
@@ -59,6 +63,11 @@ class Source:
         other = copy(self)
         if wanted:
             other.tasks, other.reader = self._finer(), replace(self.reader, usual_rows=usual_rows(self._finer()))
+        return other
+
+    def following(self, groups: Groups | None, clock: Clock | None) -> "Source":
+        other = copy(self)
+        other.reader = replace(self.reader, groups=groups, clock=clock)
         return other
 
     def reading(self, columns: Sequence[str]) -> "Source":

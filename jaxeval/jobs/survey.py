@@ -1,5 +1,6 @@
 """One pass over the training rows: their moments, perhaps their products, and samples."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -51,6 +52,8 @@ class Survey:
     places: list[int] = field(default_factory=list)
     judged: int | None = None
     clock: str | None = None
+    #: With the devices of a fleet, it only samples, and notes each window's place among them.
+    fleet: Sequence[str] | None = None
 
     @property
     def _by_column(self) -> bool:
@@ -78,6 +81,9 @@ class Survey:
     def _about(self, task: Task, codes: Codes) -> dict[str, Any]:
         weights = self.reader.annotations.weights(task, codes) if self.reader.annotations else None
         about = {"time": task.instants(self.clock) if self.clock else None, "weight": weights}
+        if self.fleet is not None and self.reader.groups:
+            places, (names, index) = {name: n for n, name in enumerate(self.fleet)}, self.reader.groups.read(task)
+            about["device"] = np.array([places.get(name, len(places)) for name in names], np.float64)[index]
         return {name: values for name, values in about.items() if values is not None}
 
     def __call__(
@@ -90,7 +96,7 @@ class Survey:
         eligible = {"train": use, "calm": judged & ~fault, "faults": judged & fault}
         picks = {name: quotas[name].picks(keys, rows) for name, rows in eligible.items() if name in quotas}
         wanted = wanted_rows(picks)
-        if not use.any():
+        if self.fleet is not None or not use.any():
             taken = (
                 take(feed(self.reader, task, device)[0], wanted)
                 if len(wanted)

@@ -13,7 +13,9 @@ from jaxeval.jobs.curve_table import curve_limit, write_curve
 from jaxeval.jobs.detector import Detector
 from jaxeval.jobs.hardware import Hardware
 from jaxeval.jobs.judging import Judging
+from jaxeval.jobs.split import TEST
 from jaxeval.jobs.sweep_result import SweepResult
+from jaxeval.jobs.tracking import Following, Tracking
 from jaxeval.summary import to_json
 
 if TYPE_CHECKING:
@@ -31,6 +33,10 @@ def sweep(
     score: str | None = None,
     anomalous: str | None = None,
     positive: Positive = None,
+    group: str | None = None,
+    time: str | None = None,
+    every: str | float | None = None,
+    persist: str | tuple[int, int] | None = None,
     choose: str = "f1",
     base_rate: float | str | None = None,
     weight: str | None = None,
@@ -57,12 +63,18 @@ def sweep(
     annotations = judging.annotations(archive, labels)
     detector = Detector.of(archive, model, score, anomalous)
     detector.refuse_epsilon(epsilon)
+    tracking = Tracking.of(group, time, every, persist, detector.model).timed(archive, judging.rule)
     inputs = [*archive.files, *([os.path.expanduser(thresholds)] if isinstance(thresholds, str | os.PathLike) else [])]
 
     with staged(out, SWEEP_FILES, inputs) as files, hardware.runner([archive], *detector.cost, sorts=True) as runner:
-        tally = detector.tally(*detector.bind(archive, labels, annotations, runner), runner, budget)
-        curve = judging.curve(tally, annotations, detector.sign, detector.rounding)
-        result = SweepResult(curve, judging.rule_for(detector.model), runner.hardware(), archive.notes, given)
+        source, scorer = detector.bind(archive, labels, annotations, runner, tracking)
+        following = Following(tracking, source, runner, budget)
+        tally, rule = detector.tally(source, scorer, runner, budget, following), judging.rule_for(detector.model)
+        curve = judging.curve(
+            tally, annotations, detector.sign, detector.rounding, None, following.followed(TEST, rule)
+        )
+        notes = [*archive.notes, *tracking.hint(archive)]
+        result = SweepResult(curve, rule, runner.hardware(), notes, given, model=detector.model)
         if files:
             write_curve(files["curve"], curve, curve_points, result.chosen)
             files["summary"].write_text(to_json(result.to_dict()))
@@ -72,11 +84,12 @@ def sweep(
 def sweep_scores(scores: Any, labels: Any = None, *, anomalous: str, **options: Any) -> SweepResult:
     """Sweeps any detector's scores. `anomalous` is "high" or "low"; the other options are those of `sweep`.
 
-    `weight` and `fault_type` are then a value for each window, as are the `severity` that `cost=severity:1` uses.
+    `group`, `time`, `weight` and `fault_type` are then a value for each window, as are the `severity` that
+    `cost=severity:1` uses.
     """
-    extras = {name: options.pop(name, None) for name in ("weight", "fault_type", "severity")}
+    extras = {name: options.pop(name, None) for name in ("weight", "fault_type", "severity", "group", "time")}
     columns = {
         name: values for name, values in {"scores": scores, "labels": labels, **extras}.items() if values is not None
     }
-    options |= {name: name for name in ("weight", "fault_type") if name in columns}
+    options |= {name: name for name in ("weight", "fault_type", "group", "time") if name in columns}
     return sweep(columns, label=None if labels is None else "labels", score="scores", anomalous=anomalous, **options)

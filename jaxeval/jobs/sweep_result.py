@@ -3,24 +3,31 @@
 import math
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
 
 from jaxeval.archive.thresholds import Numbers, gather
-from jaxeval.curves.curve import Curve, Verdict, anomalous_end
+from jaxeval.curves.curve import MOST_FULL_POINTS, Curve, Verdict, anomalous_end
+from jaxeval.curves.devices import by_device
+from jaxeval.curves.event_rules import STUCK
 from jaxeval.curves.figures import NO_FAULTS, NO_HEALTHY, NO_VERIFIED, base_rate_of
 from jaxeval.curves.intervals import counted_share
 from jaxeval.curves.ledger import ASSUMPTION, Ledger
-from jaxeval.curves.rules import Rule
+from jaxeval.curves.rules import PAGES, Rule
 from jaxeval.curves.spill import Scores
 from jaxeval.defaults import CURVE_POINTS
 from jaxeval.jobs.curve_table import curve_tables
 from jaxeval.summary import MARK, Summary
 from jaxeval.version import __version__
 
-#: A whole ledger with its intervals takes a millisecond and 3 kB.
-MOST_FULL_POINTS = 100
+if TYPE_CHECKING:
+    from jaxeval.jobs.model import Model
+
+#: An incident dominates with this share of the fault windows, if that is twice an even share.
+_DOMINANT = 0.3
 _MOST_SHOWN_POINTS = 20
 #: Even with no false alert, an FPR is shown to be under this over the healthy windows, and no lower.
 _RULE_OF_THREE = 3
@@ -37,12 +44,13 @@ class SweepResult:
         notes: list[str],
         given: Scores | None = None,
         earlier: Verdict | None = None,
+        model: "Model | None" = None,
     ) -> None:
         """With `earlier`, the rule has already chosen on other windows."""
         tally = curve.tally
         self._curve, self._rule = curve, rule
         self.binning, verdict = curve.examine(None if earlier else rule)
-        self.verdict, self.areas = earlier or verdict, self.binning.finish()
+        self.verdict, self.areas = earlier or verdict, self.binning.finish(curve.followed and curve.followed.blocks)
         self._chose = earlier is None and rule.fixed is None
         self.healthy, self.faults, self.unverified = tally.healthy.count, tally.faults.count, tally.unverified.count
         self.unscored = tally.unscored
@@ -57,7 +65,49 @@ class SweepResult:
         self.nearest = self._ledger(self.verdict.nearest)
         #: The ledger at each given threshold.
         self.points = [] if given is None else curve.ledgers(given)
-        self.notes = [*notes, *self._warnings()]
+        course = curve.followed and curve.followed.course
+        #: With a model for each device: the devices that it has not seen, and their windows.
+        self.unseen, unseen = model.unseen(course.names, course.counts) if model and course else (None, [])
+        self.notes = [*notes, *unseen, *self._event_warnings(), *self._warnings()]
+
+    @cached_property
+    def groups(self) -> list[Summary] | None:
+        """Each device's figures, at the chosen threshold or else the first given one. The noisiest come first."""
+        followed, point = self._curve.followed, self.chosen or next(iter(self.points), None)
+        if not (followed and followed.group):
+            return None
+        value = None if point is None or point.threshold is None else self._curve.sign * point.threshold
+        return by_device(followed.course, followed.events, value)
+
+    @property
+    def time(self) -> Summary | None:
+        """What the windows cover, if there is a time column."""
+        if not ((followed := self._curve.followed) and (events := followed.events)):
+            return None
+        lengths, step = events.incidents["length"], float(np.median(events.course.steps))
+        return {
+            "column": followed.time,
+            "step_seconds": events.unit and step * events.unit,
+            "persist": followed.persist and str(followed.persist),
+            "devices": len(events.course.names),
+            "days": events.days,
+            "device_days": events.device_days,
+            "incidents": events.total,
+            "fault_windows": int(lengths.sum()),
+            "largest_incident": int(lengths.max(initial=0)),
+        }
+
+    def _event_warnings(self) -> Iterator[str]:
+        if (time := self.time) is None:
+            return
+        largest, faults = time["largest_incident"], time["fault_windows"]
+        if largest > 1 and largest >= faults * min(max(_DOMINANT, 2 / time["incidents"]), 0.75):
+            yield (
+                f"One incident holds {largest:,} of {faults:,} fault windows ({largest / faults:.0%}), so it dominates "
+                "the window figures. Go by the incidents caught."
+            )
+        if self._chose and self.verdict.stuck:
+            yield f"{self.rule} was not used up: any looser, the alarm is on for over {STUCK:.0%} of healthy time."
 
     def _area(self, name: str) -> float | None:
         return area.estimate.value if (area := self.areas[name]) else None
@@ -111,7 +161,11 @@ class SweepResult:
             return None
         (name, asked), point = self._rule.target, self.chosen
         measured = interval = None
-        if name == "fpr" and not self.healthy:
+        if self._rule.on_events:
+            events = (point and point.events) or {}
+            measured = events.get("episodes_per_day" if name == PAGES else "recall")
+            interval = None if name == PAGES else events.get("interval")
+        elif name == "fpr" and not self.healthy:
             name = "alert_rate"
             if point and (found := counted_share(point.unverified_alerts, point.unverified_quiet)):
                 measured, interval = found.value, found.limits
@@ -170,6 +224,10 @@ class SweepResult:
             "chosen": self.chosen and self.chosen.to_dict(),
             "nearest": self.nearest and self.nearest.to_dict(),
             "points": points,
+            "time": self.time,
+            "group": self._curve.followed and self._curve.followed.group,
+            "groups": self.groups,
+            "unseen": self.unseen,
             "undefined": {name: reason for name, reason in reasons.items() if getattr(self, name) is None},
             **self.hardware,
             "notes": list(self.notes),

@@ -1,6 +1,6 @@
 """Splitting by time: cuts that fall between incidents and share them fairly.
 
-Incidents are counted on the fleet's shared clock, with no need to know the devices: one starts
+Where the devices are not known, incidents are counted on the fleet's shared clock: one starts
 whenever more windows are faults than at the instant before.
 """
 
@@ -9,13 +9,12 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 from numpy.typing import NDArray
 
-from jaxeval.archive.archive import Archive
-from jaxeval.archive.columns import is_numeric
+from jaxeval.archive.clock import Clock
 from jaxeval.archive.labels import FAULT, Codes
 from jaxeval.archive.tasks import Task
+from jaxeval.curves.events import Events
 from jaxeval.curves.runs import Classes, HostSorter, Tally
 from jaxeval.curves.segments import fine_segments
 from jaxeval.execution.runner import Runner
@@ -28,14 +27,6 @@ _PLACES = 1000
 _LEAST_TRAIN, _LEAST_HELD_OUT = 0.3, 0.05
 #: Where fewer of the places than this lie outside every incident, cuts may pass through some.
 _LEAST_CLEAN = 0.1
-
-
-def time_columns(archive: Archive) -> list[str]:
-    """The timestamp columns or, if there are none, the date columns."""
-    for test in (pa.types.is_timestamp, pa.types.is_date):
-        if found := [name for name, kinds in archive.types.items() if kinds and all(map(test, kinds))]:
-            return found
-    return []
 
 
 @dataclass(frozen=True)
@@ -63,17 +54,21 @@ def _times(reader: Reader, time: str, task: Task, _device: object) -> Classes:
     return Classes.of(task.instants(time), reader.codes(task) == FAULT, np.zeros(task.rows, np.bool_))
 
 
-def read_timeline(source: Source, time: str, runner: Runner, budget: int) -> Timeline:
+def read_timeline(source: Source, time: str, runner: Runner, budget: int, events: Events | None = None) -> Timeline:
     """Sorts times by class just as scores are, which gives the rows and faults up to every instant."""
     tally = Tally(HostSorter(runner.sort, budget))
     tally_tasks(tally, source, partial(_times, source.reader, time), runner, "Reading times")
     rows = tally.healthy.count + tally.faults.count
+    starts, ends = (np.sort(events.incidents[name]) if events else np.empty(0) for name in ("start", "end"))
     places, ongoing, begun = [], 0, 0
     for segment in fine_segments(tally.healthy, tally.faults):
         points = segment.all_points()
         faults = np.diff(points.tp, prepend=segment.faults.before)
         crossing = np.minimum(faults, np.append(ongoing, faults[:-1]))
         started = begun + np.append(0, np.cumsum(faults - crossing))
+        if events:
+            started = np.append(starts.searchsorted(points.last), events.total)
+            crossing = started[:-1] - ends.searchsorted(points.last)
         share = np.append(segment.healthy.before + segment.faults.before, (points.tp + points.fp)[:-1]) / rows
         # In each thousandth of the rows, the place that cuts the fewest incidents, nearest its middle.
         bins = np.rint(share * _PLACES)
@@ -108,23 +103,16 @@ def _cuts(line: Timeline, with_test: bool) -> tuple[int, int] | None:
     return int(first[row, 0]), int(second[0, column])
 
 
-def _spell(archive: Archive, time: str, instant: float) -> float | str:
-    kinds = archive.types[time]
-    if all(map(is_numeric, kinds)):
-        return instant
-    moment = np.datetime64(round(instant), "us")
-    zone = "Z" if any(getattr(kind, "tz", None) for kind in kinds) else ""
-    return str(moment if instant % 1e6 else moment.astype("datetime64[s]")) + zone
-
-
 def _deal_by_time(time: str, starts: list[float], task: Task, codes: Codes) -> Codes:
     times = task.instants(time)
     return np.sum([times >= start for start in starts], axis=0, dtype=np.int8)
 
 
-def time_split(source: Source, time: str, runner: Runner, budget: int, with_test: bool) -> Split | None:
+def time_split(
+    source: Source, time: str, runner: Runner, budget: int, with_test: bool, events: Events | None
+) -> Split | None:
     """Earlier rows train and later ones are held out. None if there are too few distinct times."""
-    line = read_timeline(source, time, runner, budget)
+    line = read_timeline(source, time, runner, budget, events)
     if (cuts := _cuts(line, with_test)) is None:
         return None
     parts = (TRAIN, VALIDATION, TEST)[: 2 + with_test]
@@ -133,7 +121,7 @@ def time_split(source: Source, time: str, runner: Runner, budget: int, with_test
     about = {
         "method": "time",
         "time": time,
-        "starts": {PARTS[part]: _spell(source.archive, time, starts[part - 1]) for part in parts[1:]},
+        "starts": {PARTS[part]: Clock(source.archive, time).spell(starts[part - 1]) for part in parts[1:]},
         "incidents": {PARTS[part]: int(line.between(edges[part], edges[part + 1])) for part in parts},
     }
     notes = []

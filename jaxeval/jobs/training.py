@@ -4,6 +4,7 @@ A first pass takes moments and samples. Whatever must be chosen is chosen on tho
 density that the first pass could not give takes a second.
 """
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -12,14 +13,13 @@ import numpy as np
 from jaxeval.archive.labels import FAULT
 from jaxeval.density.density import DIAGONAL, FULL, MIXTURE, Density
 from jaxeval.density.diagonal import Diagonal
-from jaxeval.density.estimate import estimate, training_z
+from jaxeval.density.estimate import estimate, estimates, training_z
 from jaxeval.density.full import Products, fit_full
 from jaxeval.density.mixture import held_out
 from jaxeval.density.moments import Moments
 from jaxeval.density.robust import Screen, find_screen
 from jaxeval.density.shaping import Shaping
-from jaxeval.density.store import UNUSUAL, Card, bell_range
-from jaxeval.density.tiles import Floats
+from jaxeval.density.store import Card, usual_range
 from jaxeval.errors import InputError, listing
 from jaxeval.execution.runner import Runner
 from jaxeval.jobs.model import Model
@@ -49,8 +49,8 @@ def _margins(moments: Moments) -> Diagonal:
     return Diagonal(moments.mean, moments.squares / np.maximum(moments.count, 1))
 
 
-def _check(source: Source, shaping: Shaping, totals: Totals) -> None:
-    place, counts, moments = source.archive.name, totals.counts, totals.moments
+def check_totals(source: Source, shaping: Shaping, counts: Any, moments: Moments) -> None:
+    place = source.archive.name
     if not counts.sum():
         raise InputError(f"{place} has no healthy rows to fit. Give data that has some; check --label and --positive.")
     if source.labels and counts.sum() == counts[FAULT]:
@@ -72,12 +72,9 @@ def _check(source: Source, shaping: Shaping, totals: Totals) -> None:
         )
 
 
-def _usual(values: Floats, margins: Diagonal) -> Floats:
-    ordered = np.sort(np.where(np.isfinite(values), values, np.nan).T.copy(), axis=1)
-    counts = np.count_nonzero(~np.isnan(ordered), axis=1)
-    ends = (counts * UNUSUAL).astype(np.intp)
-    found = ordered[np.arange(len(ordered)), np.stack([ends, counts - 1 - ends])]
-    return np.where(counts > 0, found, bell_range(margins))
+def judging_quotas(judged: Rounds | None, width: int) -> dict[str, Quota]:
+    calm = {"calm": judged.quota(bounded(*_CALM, width), VALIDATION)} if judged else {}
+    return calm | {"faults": Quota(bounded(*_FAULTS, width))}
 
 
 class Training:
@@ -105,8 +102,7 @@ class Training:
         if recipe.kind != AUTO:
             return self._survey(survey, rows, quotas, "Fitting")
         judging = replace(survey, judged=VALIDATION if judged else TRAIN, clock=clock)
-        judges = {"faults": Quota(bounded(*_FAULTS, width))}
-        judges |= {"calm": judged.quota(bounded(*_CALM, width), VALIDATION)} if judged else {}
+        judges = judging_quotas(judged, width)
         if judged is None or judged.source is rows.source:
             return self._survey(judging, rows, quotas | judges, "Fitting")
         totals, samplers = self._survey(survey, rows, quotas, "Fitting")
@@ -139,7 +135,7 @@ class Training:
         source = self._rows.source.reading(read.inputs)
         survey = Survey(source.reader, shaping, recipe.seed, kind == FULL, screen, shaping.places_in(read))
         totals = survey.run(source, self._rows.split, self._runner, samplers, "Refitting")
-        _check(source, shaping, totals)
+        check_totals(source, shaping, totals.counts, totals.moments)
         if screen:
             self._about["trimmed"] = totals.trimmed
         for name, count in zip(shaping.features, totals.moments.count.tolist(), strict=True):
@@ -158,8 +154,12 @@ class Training:
             aside = held_out(train.size)[0]
             train, calm = train.only(~aside), train.only(aside) if aside.any() else None
         judges = Judges(calm, faults, len(shapings[0].inputs))
-        options = self._recipe.seed, self._recipe.drop, self._runner.threads
-        density, self._about["selection"] = select(shapings, train.cells, judges, *options)
+        kinds = [kind for kind, most in TRIED_FEATURES.items() if len(shapings[0].features) <= most]
+        work = on_samples()(lambda shaping: list(estimates(kinds, shaping, train.cells, self._recipe.seed).values()))
+        with ThreadPoolExecutor(self._runner.threads) as pool:
+            fitted = list(pool.map(work, shapings))
+        density, self._about["selection"] = select(fitted, judges, train.size, drop=self._recipe.drop)
+        assert isinstance(density, Density)
         return density
 
     def _on_sample(
@@ -186,7 +186,7 @@ class Training:
         """`judged` has the validation rows, if there are any."""
         recipe, base = self._recipe, self._base
         totals, samplers = self._first_pass(judged, clock)
-        _check(self._rows.source, base, totals)
+        check_totals(self._rows.source, base, totals.counts, totals.moments)
         counts = dict(zip(base.features, totals.moments.count.tolist(), strict=True))
         shaping, train = base.only(np.flatnonzero(totals.moments.count)), samplers.get("train")
         assert train
@@ -214,7 +214,7 @@ class Training:
             left_out=left_out | {name: gone[name] for name in base.features if name in gone},
             windows=name_counts(totals.counts),
             counts=[counts[name] for name in own.features],
-            usual=_usual(own.values(own.pick(train.cells, shaping)), streamed),
+            usual=usual_range(own.values(own.pick(train.cells, shaping)), streamed),
             **self._about,
         )
-        return Model(density, card, list(self._rows.source.archive.notes), self._runner.hardware())
+        return Model(density, card, None, list(self._rows.source.archive.notes), self._runner.hardware())

@@ -22,6 +22,7 @@ TITLES = {
     "lift": ("Lift", "× the base rate"),
 }
 INDEPENDENT = "Intervals take windows as independent: too narrow if faults come in long runs."
+BLOCKS = "Intervals resample blocks of time and whole incidents, since neighbouring windows are alike."
 _MOST_TYPES = 30
 _SOME_BASE_RATES = (0.1, 0.01, 0.001, 0.0001)
 
@@ -66,7 +67,7 @@ def _figures(point: Summary, cells: Cells | None) -> Lines:
         )
     yield line("For healthy windows as a class, precision is the NPV and recall the specificity.")
     if cells:
-        yield line(INDEPENDENT)
+        yield line(BLOCKS if point["resampled"] == "blocks" else INDEPENDENT)
     if silent := point["never_alerting"]:
         yield line(
             f"Never alerting would score accuracy {percent(silent['accuracy'])} and recall {percent(silent['recall'])}."
@@ -104,7 +105,7 @@ def point_lines(point: Summary) -> Lines:
         rate = f"{percent(point['alert_rate'])}, 95% interval {span(point['intervals']['alert_rate'])}"
         yield line(f"{loud:,} / {loud + quiet:,} windows alert ({rate}). None is verified.")
         return
-    yield from _cells(cells, "")
+    yield from _cells(cells, "windows" if point["events"] else "")
     if point["weighted"]:
         yield from _cells(cells := Cells(**point["weighted"]), "weighted")
     yield from _figures(point, cells)

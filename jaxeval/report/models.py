@@ -10,11 +10,10 @@ _FEATURES, _WINDOWS = 6, 3
 
 
 def kind_text(model: Summary) -> str:
-    return (
-        f"mixture of {counted(model['modes'], 'Gaussian')}"
-        if model["kind"] == "mixture"
-        else f"{model['kind']} Gaussian"
-    )
+    most = "up to " if model["groups"] and model["modes"] > 1 else ""
+    mixture = f"mixture of {most}{counted(model['modes'], 'Gaussian')}"
+    each = f" for each {model['group']}" if model["groups"] else ""
+    return (mixture if model["kind"] == "mixture" else f"{model['kind']} Gaussian") + each
 
 
 def _grouped(reasons: dict[str, str]) -> str:
@@ -24,22 +23,37 @@ def _grouped(reasons: dict[str, str]) -> str:
     return "; ".join(f"{names(some)} ({reason})" for reason, some in by_reason.items())
 
 
+def feature_lines(found: Summary) -> Lines:
+    yield line(f"Features ({len(found['features']):,}): {names(found['features'])}")
+    if found["left_out"]:
+        yield line(f"Left out: {_grouped(found['left_out'])}")
+
+
 def model_lines(model: Summary) -> Lines:
-    yield line(f"Features ({len(model['features']):,}): {names(model['features'])}")
+    yield from feature_lines(model)
+    if groups := model["groups"]:
+        few = f", of which {groups['borrowing']:,} have under 1,000 windows and borrow from the fleet" * bool(
+            groups["borrowing"]
+        )
+        yield line(
+            f"{counted(groups['count'], 'device')}{few}. A score is the log-density less the device's usual one."
+        )
     for name, formula in model["derived"].items():
         yield line(f"Derived: {name} = {formula}")
     if model["transforms"]:
         yield line(f"Transformed: {_grouped({name: each['name'] for name, each in model['transforms'].items()})}")
     if model["constant"]:
         yield line(f"Constant in training, so any change is penalised: {names(model['constant'])}")
-    if model["left_out"]:
-        yield line(f"Left out: {_grouped(model['left_out'])}")
     if model["sample"]:
-        which = "" if model["kind"] == "mixture" else " among those with missing cells"
+        which = "" if model["kind"] == "mixture" or model["groups"] else " among those with missing cells"
         yield line(f"It rests on a sample of {counted(model['sample'], 'window')}{which}; --sample changes that.")
     if model["trimmed"] is not None:
         fitted = model["training"]["healthy"] + model["training"]["unverified"]
-        among = "sampled" if model["kind"] == "mixture" and model["sample"] else f"of {fitted:,} training"
+        among = (
+            "sampled"
+            if (model["kind"] == "mixture" or model["groups"]) and model["sample"]
+            else f"of {fitted:,} training"
+        )
         yield line(f"The robust fit left out {model['trimmed']:,} {among} windows as likely faults.")
 
 
@@ -64,7 +78,7 @@ def selection_lines(model: Summary) -> Lines:
     yield table(["", "log-likelihood", *["average precision", "noise"] * by_labels, ""], rows)
     yield line(selection["reason"])
     if selection["not_tried"]:
-        yield line(f"Not tried on so many features: {names(selection['not_tried'])}.")
+        yield line(f"Not tried on so many features or devices: {names(selection['not_tried'])}.")
     if selection["dropped"]:
         yield line(
             f"Dropped, since the labelled faults stand out more without: {names(selection['dropped'])}. "

@@ -1,5 +1,6 @@
 """Sweeps and runs in a terminal."""
 
+from jaxeval.report.events import device_lines, event_lines, span_text
 from jaxeval.report.ledger import TITLES, point_lines
 from jaxeval.report.models import diagnosis_lines, kind_text, model_lines, selection_lines
 from jaxeval.report.tables import Lines, line, table
@@ -53,9 +54,20 @@ def _outcome(sweep: Summary, whose: str) -> Lines:
     if not (point := sweep["chosen"] or sweep["nearest"]):
         return
     yield ""
+    if point["events"]:
+        yield from event_lines(point["events"], sweep["time"], bool(sweep["faults"] + sweep["healthy"]))
     yield from point_lines(point)
-    if (target := sweep["target"]) and target["measured"] is not None:
-        name = TITLES[target["figure"]][0] if target["figure"] in TITLES else "Alert rate"
+    if (target := sweep["target"]) and target["figure"] == "alerts_per_day" and target["measured"] is not None:
+        yield ""
+        yield line(
+            f"Episodes a day: {target['asked']:g} asked for, {amount(target['measured'])} measured on {whose}.", "bold"
+        )
+    elif target and target["measured"] is not None:
+        name = (
+            TITLES[target["figure"]][0]
+            if target["figure"] in TITLES
+            else target["figure"].replace("_", " ").capitalize()
+        )
         how = "expected from" if target["figure"] == "precision" and point["projected"] else "measured on"
         yield ""
         yield line(
@@ -77,6 +89,11 @@ def _points(shown: list[Summary], more: int) -> Lines:
     columns: dict[str, list[object]] = {"threshold": [f"{float(point['threshold']):.8g}" for point in shown]}
     columns |= {name: [point[name] for point in shown] for name in cells}
     columns |= {name.replace("fpr", "FPR"): [percent(point[name]) for point in shown] for name in ratios}
+    if first["events"]:
+        columns["incidents caught"] = [
+            f"{point['events']['caught']:,} / {point['events']['total']:,}" for point in shown
+        ]
+        columns["false episodes"] = [point["events"]["false_episodes"] for point in shown]
     if first["projected"]:
         title = f"precision at {percent(first['projected']['base_rate'])}"
         columns[title] = [percent(point["projected"] and point["projected"]["precision"]) for point in shown]
@@ -90,12 +107,16 @@ def _points(shown: list[Summary], more: int) -> Lines:
 
 
 def sweep_lines(sweep: Summary) -> Lines:
+    if sweep["time"]:
+        yield line(span_text(sweep["time"]))
     yield line(windows_text(sweep))
     yield from _areas(sweep)
     yield ""
     rate = f" at a base rate of {percent(sweep['projected']['base_rate'])}" if sweep["projected"] else ""
     yield from _threshold(sweep, f"on these same windows{rate}, so the figures are optimistic")
     yield from _outcome(sweep, "these windows")
+    if sweep["groups"]:
+        yield from device_lines(sweep)
     if sweep["points"]:
         yield ""
         yield from _points(sweep["points"], sweep["more_points"])
@@ -134,5 +155,9 @@ def run_lines(run: Summary) -> Lines:
     part = "test" if run["test"] else "validation"
     yield ""
     yield line(f"{part.title()}, {windows_text(run[part])}")
+    if run[part]["time"]:
+        yield line(span_text(run[part]["time"]))
     yield from _areas(run[part])
     yield from _outcome(run[part], "the test windows" if run["test"] else "the windows that chose it")
+    if run[part]["groups"]:
+        yield from device_lines(run[part])

@@ -5,7 +5,7 @@ from rich.text import Text
 
 from jaxeval.report.contrasts import compare_lines, drift_lines
 from jaxeval.report.ledger import ledger_lines
-from jaxeval.report.models import kind_text, model_lines, selection_lines
+from jaxeval.report.models import feature_lines, kind_text, model_lines, selection_lines
 from jaxeval.report.sweep import run_lines, sweep_lines
 from jaxeval.report.tables import Lines, line, table
 from jaxeval.report.text import amount, counted, percent
@@ -43,6 +43,16 @@ def synth_lines(made: Summary) -> Lines:
     )
 
 
+def windows_lines(made: Summary) -> Lines:
+    faults = "" if made["label"] is None else f"; {made['faults']:,} are faults (column {made['label']})"
+    yield line(
+        f"Made {counted(made['windows'], 'window')} of {made['every_seconds']:g} s on "
+        f"{counted(made['devices'], 'device')} from {counted(made['readings'], 'reading')}{faults}.",
+        "bold",
+    )
+    yield from feature_lines(made)
+
+
 def audit_lines(audit: Summary) -> Lines:
     yield line(f"Drew {audit['sampled']:,} of {counted(audit['unverified'], 'unverified window')} to check.", "bold")
     rows = [[each["windows"], each["sampled"], amount(each["windows"] / each["sampled"])] for each in audit["strata"]]
@@ -63,6 +73,7 @@ _VIEWS = {
     "score": score_lines,
     "sweep": sweep_lines,
     "synth": synth_lines,
+    "windows": windows_lines,
 }
 
 

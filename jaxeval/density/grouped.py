@@ -1,0 +1,123 @@
+"""Diagonal Gaussians by device: the kernels that fit and score them all at once, however the rows interleave."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from numpy.typing import NDArray
+
+from jaxeval.density.blanks import still_blank
+from jaxeval.density.diagonal import Diagonal, standardised
+from jaxeval.density.moments import Moments
+from jaxeval.density.tiles import ONE_THREAD, Batching, Block, Floats, Tile, blocks, padded, power_of_two, tiles
+
+Columns = Iterator[NDArray[Any]]
+#: Fitting gathers each device's rows into slots of this many, and adds across the slots in vector lanes.
+_DEPTH = 16
+
+
+def _own(table: jax.Array, devices: jax.Array) -> jax.Array:
+    return table.at[devices].get(mode="promise_in_bounds", wrap_negative_indices=False)
+
+
+@partial(jax.jit, static_argnames="constants", donate_argnames="total", compiler_options=ONE_THREAD)
+def _add_squares(total: jax.Array, block: Block, devices: jax.Array, table: jax.Array, *, constants: bool) -> jax.Array:
+    """total + Σ z² over separate columns. `table` is a diagonal model's, with a last axis of devices."""
+    for place, x in enumerate(block):
+        column = [_own(row[place], devices) for row in table]
+        z = standardised(jnp, jnp.asarray(x), column, constants)
+        total = total + jnp.square(jnp.where(jnp.isnan(z), column[2] if constants else 1.0, z))
+    return total
+
+
+def squares(margins: Diagonal, columns: Columns, devices: NDArray[np.intp], batching: Batching) -> Floats:
+    """Each row's Σ z², or NaN if it has no cell. The margins have shape (features, devices)."""
+    (features, size), parts = margins.mean.shape, tiles(columns, len(devices), batching)
+    totals, blank = [batching.xp.zeros(part.size) for part in parts], None
+    index = [jnp.asarray(part.cut(devices.astype(np.int32))) for part in parts]
+    for places, block in blocks(columns, features, batching):
+        used = places < features
+        blank, block = still_blank(blank, block, used), block[: used.sum()]
+        own = Diagonal(margins.mean[places[used]].ravel(), margins.variance[places[used]].ravel(), margins.penalty)
+        table, constants = jnp.asarray(own.table[:, :-1].reshape(5, -1, size)), not own.varies.all()
+        for n, part in enumerate(parts):
+            jax.block_until_ready(totals[n])
+            totals[n] = _add_squares(totals[n], part.cut_block(block), index[n], table, constants=constants)
+    found = np.concatenate(totals)[: len(devices)]
+    found[blank] = np.nan
+    return found
+
+
+@partial(jax.jit, static_argnames="holes", compiler_options=ONE_THREAD)
+def _sums(
+    block: Block, slots: jax.Array, filled: jax.Array, owners: jax.Array, pivots: jax.Array, *, holes: bool
+) -> jax.Array:
+    """For each column and slot, Σd and Σd² with d = x − pivot. With `holes`, over finite cells, then their count."""
+    found = []
+    for x, own in zip(block, pivots, strict=True):
+        pivot, terms = _own(own, owners), list[Any]([0.0] * (2 + holes))
+        for depth, rows in enumerate(slots):
+            cells = _own(jnp.asarray(x), rows).astype(jnp.float64)
+            use = (depth < filled) & jnp.isfinite(cells) if holes else depth < filled
+            d = jnp.where(use, cells - pivot, 0.0)
+            terms = [total + term for total, term in zip(terms, [d, d * d, use.astype(jnp.float64)], strict=False)]
+        found.append(jnp.stack(terms))
+    return jnp.stack(found, axis=1)
+
+
+def _rounded_up(count: int) -> int:
+    """To one of four sizes in each doubling."""
+    step = max(power_of_two(count) // 8, 1024)
+    return -(-count // step) * step
+
+
+def _pivots(column: Any, leaders: NDArray[np.intp], rows: NDArray[np.intp], counts: NDArray[np.intp]) -> Floats:
+    """One of each device's own values, which leaves a constant exactly 0."""
+    found = np.array(column[leaders], np.float64)
+    if not np.isfinite(found).all():
+        cells, found = np.asarray(column[rows], np.float64), np.zeros(len(counts))
+        finite = np.isfinite(cells)
+        found[np.repeat(np.arange(len(counts)), counts)[finite]] = cells[finite]
+    return found
+
+
+@np.errstate(over="ignore", invalid="ignore")
+def moments_by_device(
+    columns: Columns, features: int, rows: NDArray[np.intp], counts: NDArray[np.intp], batching: Batching
+) -> Moments:
+    """Of shape (features, devices). `rows` are those in use in order of device, `counts` (none 0) of each."""
+    each = -(-counts // _DEPTH)
+    device, firsts = np.repeat(np.arange(len(counts)), each), each.cumsum() - each
+    starts = (counts.cumsum() - counts)[device] + (np.arange(len(device)) - firsts[device]) * _DEPTH
+    size = _rounded_up(len(device))
+    filled = jnp.asarray(padded(counts.cumsum()[device] - starts, size, np.int32))
+    slots = jnp.asarray(
+        rows[np.minimum(padded(starts, size, np.intp) + np.arange(_DEPTH)[:, None], len(rows) - 1)].astype(np.int32)
+    )
+    owners, leaders, found = (
+        jnp.asarray(padded(device, size, np.int32)),
+        rows[starts[firsts]],
+        Moments.empty((features + 1, len(counts))),
+    )
+    holes = False
+    for places, block in blocks(columns, features, batching):
+        pivots = np.array([_pivots(column, leaders, rows, counts) for column in block])
+        # A length that recurs, so that the kernel seldom compiles again.
+        length = len(block[0]) if len(block[0]) == batching.tile else _rounded_up(len(block[0]))
+        cells = Tile(0, len(block[0]), length).cut_block(block)
+        table = np.pad(pivots, [(0, 0), (0, _rounded_up(len(counts)) - len(counts))])
+
+        def add_up(holes: bool, cells: Block = cells, table: Floats = table) -> Floats:
+            return np.add.reduceat(np.asarray(_sums(cells, slots, filled, owners, table, holes=holes)), firsts, axis=2)
+
+        sums = add_up(holes)
+        if not holes and not np.isfinite(sums).all():
+            sums = add_up(holes=True)
+        count = sums[2] if len(sums) == 3 else counts
+        holes, shift = bool((count < counts).any()), sums[0] / np.maximum(count, 1)
+        found.count[places], found.mean[places] = count, pivots + shift
+        found.squares[places] = np.maximum(sums[1] - sums[0] * shift, 0)
+    return Moments(*(each[:-1] for each in found.arrays))

@@ -1,0 +1,138 @@
+"""One pass over the training rows by device: their moments, and perhaps their products and a sample of each."""
+
+from dataclasses import dataclass, field
+from functools import partial
+
+import numpy as np
+from numpy.typing import NDArray
+
+from jaxeval.archive.groups import Members
+from jaxeval.archive.labels import FAULT, Codes
+from jaxeval.archive.tasks import Task
+from jaxeval.curves.order import by_number
+from jaxeval.density.full import Products, products_of
+from jaxeval.density.grouped import moments_by_device
+from jaxeval.density.moments import Moments
+from jaxeval.density.rows import Rows, columns_of
+from jaxeval.density.shaping import Shaping
+from jaxeval.execution.devices import Device
+from jaxeval.execution.runner import Runner
+from jaxeval.jobs.sample import Picks, Sample, samples_of
+from jaxeval.jobs.scoring import feed
+from jaxeval.jobs.source import Reader, Source, count_classes
+from jaxeval.jobs.split import TRAIN, Deal, Split, draws
+from jaxeval.jobs.tallies import only
+
+#: The most devices × features in a model.
+_MOST_CELLS = 50_000_000
+
+
+@dataclass
+class FleetTotals:
+    #: Training windows by class.
+    counts: NDArray[np.int64]
+    #: Each device's place in the other fields.
+    places: dict[str, int]
+    rows: NDArray[np.int64]
+    #: Of shape (features, devices).
+    moments: Moments
+    products: dict[str, Products] = field(default_factory=dict)
+    samples: list[Sample] = field(default_factory=list)
+
+    @classmethod
+    def empty(cls, features: int) -> "FleetTotals":
+        return cls(np.zeros(3, np.int64), {}, np.zeros(0, np.int64), Moments.empty((features, 0)))
+
+    def add(self, other: "FleetTotals") -> None:
+        self.counts, self.samples = self.counts + other.counts, self.samples + other.samples
+        for name, products in other.products.items():
+            self.products[name] = self.products[name].merge(products) if name in self.products else products
+        if not self.places:
+            self.places, self.rows, self.moments = other.places, other.rows, other.moments
+            return
+        places = np.array([self.places.setdefault(name, len(self.places)) for name in other.places], np.intp)
+        if (short := len(self.places) - len(self.rows)) > 0:
+            more = max(short, len(self.rows) // 2)
+            self.rows = np.pad(self.rows, (0, more))
+            self.moments = Moments(*(np.pad(each, [(0, 0), (0, more)]) for each in self.moments.arrays))
+        self.rows[places] += other.rows
+        self.moments.merge_at(places, other.moments)
+
+    def in_order(self) -> tuple[list[str], NDArray[np.int64], Moments]:
+        names = sorted(self.places)
+        order = [self.places[name] for name in names]
+        if order == list(range(len(self.rows))):
+            return names, self.rows, self.moments
+        return names, self.rows[order], Moments(*(each.take(order, axis=1) for each in self.moments.arrays))
+
+
+def _training(reader: Reader, task: Task, deal: Deal) -> tuple[Codes, NDArray[np.bool_], Members]:
+    """The training rows' codes, those that are fitted, and their devices."""
+    assert reader.groups
+    codes = reader.codes(task)
+    trains = deal(task, codes) == TRAIN
+    use = trains & (codes != FAULT)
+    return only(trains, codes), use, reader.groups.read(task).only(use)
+
+
+def _count(reader: Reader, task: Task, _device: object, deal: Deal) -> dict[str, int]:
+    names, index = _training(reader, task, deal)[2]
+    return dict(zip(names, np.bincount(index).tolist(), strict=True))
+
+
+def census(source: Source, split: Split, runner: Runner) -> dict[str, int]:
+    """Each device's training rows, in order of name."""
+    assert source.reader.groups
+    found: dict[str, int] = {}
+    for counts in runner.map(partial(_count, source.reader), source.tasks, "Counting", map(split.dealer, source.tasks)):
+        found |= {name: found.get(name, 0) + count for name, count in counts.items()}
+        source.reader.groups.require_few(len(found))
+    return dict(sorted(found.items()))
+
+
+@dataclass(frozen=True)
+class FleetSurvey:
+    reader: Reader
+    shaping: Shaping
+    seed: int
+    #: For each device, its number and the share of its rows to sample.
+    shares: dict[str, tuple[int, float]] = field(default_factory=dict)
+    products: bool = False
+    clock: str | None = None
+
+    def _sample(self, task: Task, held: Rows, codes: Codes, rows: NDArray[np.intp], members: Members) -> Sample:
+        numbers, shares = (np.array(each) for each in zip(*(self.shares[name] for name in members.names), strict=True))
+        keys = (draws(self.seed + 7, (task.start + rows).astype(np.uint64)) >> np.uint64(11)) / 2**53
+        chosen, devices = keys < shares[members.places], np.zeros(task.rows)
+        devices[rows] = numbers[members.places]
+        about = {"device": devices} | ({"time": task.instants(self.clock)} if self.clock else {})
+        picks = {"train": Picks(len(rows), keys[chosen], rows[chosen])}
+        return samples_of(task, picks, held.take(rows[chosen]), codes, about)["train"]
+
+    def __call__(self, task: Task, device: Device, deal: Deal) -> FleetTotals:
+        codes, use, members = _training(self.reader, task, deal)
+        totals, rows = FleetTotals.empty(len(self.shaping.features)), np.flatnonzero(use)
+        totals.counts = count_classes(codes)
+        if not len(rows):
+            return totals
+        cells, batching = feed(self.reader, task, device)
+        ordered, totals.rows = rows[by_number(members.places, len(members.names))], np.bincount(members.places)
+        if self.shares:
+            held = Rows(cells, task.rows, batching)
+            cells, totals.samples = held.cells, [self._sample(task, held, codes, rows, members)]
+        if self.products:
+            values = np.split(self.shaping.values(held.take(ordered)), totals.rows.cumsum()[:-1])
+            complete = (products_of(own[np.isfinite(own).all(axis=1)]) for own in values)
+            totals.products = dict(zip(members.names, complete, strict=True))
+        columns, totals.places = self.shaping.columns(columns_of(cells)), {n: p for p, n in enumerate(members.names)}
+        totals.moments = moments_by_device(columns, len(self.shaping.features), ordered, totals.rows, batching)
+        return totals
+
+    def run(self, source: Source, split: Split, runner: Runner) -> FleetTotals:
+        assert self.reader.groups
+        width = len(self.shaping.features)
+        totals, tasks = FleetTotals.empty(width), source.held(bool(self.shares or self.shaping.derived)).tasks
+        for some in runner.map(self, tasks, "Fitting", map(split.dealer, tasks)):
+            totals.add(some)
+            self.reader.groups.require_few(len(totals.places), _MOST_CELLS // width)
+        return totals

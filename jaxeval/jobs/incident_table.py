@@ -1,0 +1,96 @@
+"""Labelling windows from a table of incidents."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from jaxeval.archive.archive import Archive
+from jaxeval.archive.clock import Clock
+from jaxeval.archive.columns import distinct_text
+from jaxeval.archive.csv_tables import Converter
+from jaxeval.archive.groups import NO_GROUP, Groups
+from jaxeval.archive.readings import incidents_from_json, open_readings, stem
+from jaxeval.archive.tasks import Task, plan
+from jaxeval.archive.zones import Micros, instants, is_absolute, micros
+from jaxeval.errors import InputError, listing
+
+_FOREVER = np.iinfo(np.int64).max
+
+
+def _ends(archive: Archive, task: Task, name: str, zone: str | None, absolute: bool) -> Micros:
+    """An incident without an end is still going on."""
+    clock = Clock(archive, archive.column(name, "--incidents"))
+    times = clock.read(task) if name == "start" else task.instants(clock.name)
+    known, found = np.isfinite(times), np.full(task.rows, _FOREVER)
+    found[known], own = micros(clock, times[known]), is_absolute(clock, task)
+    if own == {False} and zone:
+        found[known] = instants(found[known], zone, archive.name)[name == "end"]
+    elif own and own != {absolute}:
+        raise InputError(
+            f"The times of {archive.name} and those of the readings must both have offsets, or neither. "
+            "Say where the others were taken with --timezone."
+        )
+    return found
+
+
+class IncidentTable:
+    """From `start` up to but not including `end`; an instant marks its own window."""
+
+    def __init__(
+        self,
+        given: Any,
+        readings: Archive,
+        group: str | None,
+        converter: Converter,
+        scratch: Path,
+        zone: str | None,
+        absolute: bool,
+    ) -> None:
+        path = os.fspath(given) if isinstance(given, str | os.PathLike) else None
+        keyed = bool(path and path.lower().endswith(".json"))
+        given = incidents_from_json(str(path), group or "device") if keyed else given
+        converter = Converter(converter.connection, ["start", "end"], [group or ""], converter.time_format)
+        archive, spans = open_readings(given, converter, scratch, by_file=False), list[tuple[str, int, int]]()
+        archive.name = path or "the incidents"
+        column = archive.find(group or "device") if group or keyed else None
+        if (
+            group
+            and not column
+            and (others := [name for name in archive.types if "device" in name.lower() or "host" in name.lower()])
+        ):
+            raise InputError(
+                f"{archive.name} has {listing(others)} but no column {group!r}. Name it as in the readings."
+            )
+        files = {name: stem(file) for file in readings.files for name in (os.path.basename(file), stem(file))}
+        for task in plan(archive, 3, 1):
+            names, index = Groups(archive, column).read(task) if column else ([NO_GROUP], np.zeros(task.rows, np.intp))
+            ends = (_ends(archive, task, name, zone, absolute).tolist() for name in ("start", "end"))
+            spans += zip((names[place] for place in index), *ends, strict=True)
+        self._spans: dict[str, list[tuple[int, int, int]]] = {}
+        for number, (name, start, end) in enumerate(spans):
+            if end < start:
+                raise InputError(f"Incident {number + 1} of {archive.name} ends before it starts. Mend it.")
+            if group or name == NO_GROUP or name in files:  # Without groups, a name picks out a file.
+                key = NO_GROUP if not group else files.get(name, name) if keyed else name
+                self._spans.setdefault(key, []).append((number, start, max(end, start + 1)))
+        self.files, self.used = archive.files, np.zeros(len(spans), np.bool_)
+
+    def faults(self, devices: pa.ChunkedArray, starts: Micros, ends: Micros) -> NDArray[np.bool_]:
+        """Of windows in order of device and time. An incident without a device is the whole fleet's."""
+        (names, index), found = distinct_text(devices), np.zeros(len(starts), np.bool_)
+        firsts = np.flatnonzero(np.diff(index, prepend=-1)).tolist()
+        for first, stop in zip(firsts, [*firsts[1:], len(index)], strict=True):
+            for number, start, end in (
+                each for name in {names[index[first]], NO_GROUP} for each in self._spans.get(name, [])
+            ):
+                low, high = (
+                    first + ends[first:stop].searchsorted(start, "right"),
+                    first + starts[first:stop].searchsorted(end),
+                )
+                found[low:high] = True
+                self.used[number] |= high > low
+        return found
