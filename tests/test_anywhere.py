@@ -144,7 +144,8 @@ def test_data_in_memory(anywhere, fleet, model):
     found = jaxeval.sweep(fleet, label="fault", model=model, **anywhere).to_dict()
     assert found["workers"] is None
     assert ("ran here" in "".join(found.pop("notes"))) == bool(anywhere.get("scheduler") or anywhere.get("executor"))
-    assert_same(found | {"notes": []}, jaxeval.sweep("fleet", label="fault", model=model, **HERE).to_dict())
+    expected = jaxeval.sweep("fleet", label="fault", model=model, **HERE).to_dict()
+    assert_same(found | {"notes": expected["notes"]}, expected)
 
 
 def test_sweep_with_weights_severities_and_types(anywhere, fleet):

@@ -14,7 +14,7 @@ def test_shipped_fleet_is_small_marked_and_worth_detecting():
     assert b"synthetic" in pq.read_schema(path).metadata
     result = jaxeval.run(path.parent, label="fault")
     assert (result.splitting["method"], result.validation.rule) == ("time", "f1")
-    assert [note for note in result.notes if "supervised" not in note] == []
+    assert [note for note in result.notes if "supervised" not in note and "--group" not in note] == []
     diagonal = jaxeval.run(path.parent, label="fault", kind="diagonal")
     assert 10 * result.base_rate < diagonal.test.average_precision < result.test.average_precision < 0.99
 

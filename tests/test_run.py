@@ -152,8 +152,10 @@ def test_few_incidents_change_the_default_rule():
 )
 def test_named_time_columns(convert):
     table = fleet([(0, start, 5) for start in range(10, 1000, 25)])
-    result = jaxeval.run(table.set_column(0, "time", convert(table["time"])), label="fault", time="time")
-    assert (result.model.features, sizes(result)) == (["x"], sizes(jaxeval.run(table, label="fault")))
+    options = {"label": "fault", "group": "device_id", "kind": "diagonal"}
+    result = jaxeval.run(table.set_column(0, "time", convert(table["time"])), time="time", **options)
+    assert (result.model.features, sizes(result)) == (["x"], sizes(jaxeval.run(table, **options)))
+    assert result.test.time["incidents"] == result.splitting["incidents"]["test"] == 8
 
 
 def test_ambiguous_dates_are_not_guessed():

@@ -168,4 +168,4 @@ def test_public_series_go_from_csv_to_incidents_caught(public, cli, tmp_path):
     )
     total = sum(map(len, json.loads((nab / "incidents.json").read_text()).values()))
     assert (made["devices"], found["chosen"]["events"]["total"]) == (5, total + 1)  # A gap in the readings cuts one.
-    assert found["chosen"]["events"]["caught"] > total / 2
+    assert found["chosen"]["events"]["caught"] >= 5

@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 from jaxeval.curves.spill import Scores
 
 _GROUPS = 20
-#: With fewer independent faults than this, the labels say nothing about a choice.
-LEAST_INCIDENTS = 3
+#: With fewer independent faults than this, even all of them favouring one detector could be chance (2 in 2⁵).
+LEAST_INCIDENTS = 6
 
 
 def incidents_of(

@@ -12,6 +12,8 @@ from jaxeval.curves.spill import Spill, Stored
 Track: TypeAlias = dict[str, NDArray[Any]]
 
 CHUNK_ROWS = 1 << 21
+#: Merging up to this many sorted runs is quicker than sorting by digits.
+_MERGED_RUNS = 64
 
 
 def by_number(numbers: NDArray[Any], most: int) -> NDArray[np.intp]:
@@ -27,8 +29,8 @@ def _rises(device: NDArray[Any], time: NDArray[Any]) -> bool:
 def in_order(track: Track, devices: int) -> Track:
     """Most archives have each device's windows in time order already, which spares the dearer sort."""
     device, time, order = track["device"], track["time"], None
-    if (device[1:] < device[:-1]).any():
-        order = by_number(device, devices)
+    if descents := np.count_nonzero(device[1:] < device[:-1]):
+        order = device.argsort(kind="stable") if descents <= _MERGED_RUNS else by_number(device, devices)
         device, time = device[order], time[order]
     if _rises(device, time):
         known = {"device": device, "time": time}

@@ -25,9 +25,12 @@ def _own(table: jax.Array, devices: jax.Array) -> jax.Array:
 
 @partial(jax.jit, static_argnames="constants", donate_argnames="total", compiler_options=ONE_THREAD)
 def _add_squares(total: jax.Array, block: Block, devices: jax.Array, table: jax.Array, *, constants: bool) -> jax.Array:
-    """total + Σ z² over separate columns. `table` is a diagonal model's, with a last axis of devices."""
+    """total + Σ z² over separate columns. `table` is a diagonal model's, with a last axis of devices.
+
+    Without `constants` it has just the first two rows.
+    """
     for place, x in enumerate(block):
-        column = [_own(row[place], devices) for row in table]
+        column = [*(_own(row[place], devices) for row in table), *[None] * (5 - len(table))]
         z = standardised(jnp, jnp.asarray(x), column, constants)
         total = total + jnp.square(jnp.where(jnp.isnan(z), column[2] if constants else 1.0, z))
     return total
@@ -42,7 +45,9 @@ def squares(margins: Diagonal, columns: Columns, devices: NDArray[np.intp], batc
         used = places < features
         blank, block = still_blank(blank, block, used), block[: used.sum()]
         own = Diagonal(margins.mean[places[used]].ravel(), margins.variance[places[used]].ravel(), margins.penalty)
-        table, constants = jnp.asarray(own.table[:, :-1].reshape(5, -1, size)), not own.varies.all()
+        constants = not own.varies.all()
+        rows = own.table[:, :-1] if constants else np.stack([own.mean, 1 / np.sqrt(own.variance)])
+        table = jax.device_put(rows.reshape(len(rows), -1, size))
         for n, part in enumerate(parts):
             jax.block_until_ready(totals[n])
             totals[n] = _add_squares(totals[n], part.cut_block(block), index[n], table, constants=constants)
@@ -54,18 +59,20 @@ def squares(margins: Diagonal, columns: Columns, devices: NDArray[np.intp], batc
 @partial(jax.jit, static_argnames="holes", compiler_options=ONE_THREAD)
 def _sums(
     block: Block, slots: jax.Array, filled: jax.Array, owners: jax.Array, pivots: jax.Array, *, holes: bool
-) -> jax.Array:
+) -> list[list[jax.Array]]:
     """For each column and slot, Σd and Σd² with d = x − pivot. With `holes`, over finite cells, then their count."""
     found = []
     for x, own in zip(block, pivots, strict=True):
-        pivot, terms = _own(own, owners), list[Any]([0.0] * (2 + holes))
-        for depth, rows in enumerate(slots):
-            cells = _own(jnp.asarray(x), rows).astype(jnp.float64)
-            use = (depth < filled) & jnp.isfinite(cells) if holes else depth < filled
-            d = jnp.where(use, cells - pivot, 0.0)
+        # Without the barrier, each sum gathers the cells anew.
+        pivot, cells = jax.lax.optimization_barrier((_own(own, owners), _own(jnp.asarray(x), slots)))
+        terms = list[Any]([0.0] * (2 + holes))
+        for depth in range(_DEPTH):
+            value = cells[:, depth].astype(jnp.float64)
+            use = (depth < filled) & jnp.isfinite(value) if holes else depth < filled
+            d = jnp.where(use, value - pivot, 0.0)
             terms = [total + term for total, term in zip(terms, [d, d * d, use.astype(jnp.float64)], strict=False)]
-        found.append(jnp.stack(terms))
-    return jnp.stack(found, axis=1)
+        found.append(terms)
+    return found
 
 
 def _rounded_up(count: int) -> int:
@@ -95,7 +102,7 @@ def moments_by_device(
     size = _rounded_up(len(device))
     filled = jnp.asarray(padded(counts.cumsum()[device] - starts, size, np.int32))
     slots = jnp.asarray(
-        rows[np.minimum(padded(starts, size, np.intp) + np.arange(_DEPTH)[:, None], len(rows) - 1)].astype(np.int32)
+        rows[np.minimum(padded(starts, size, np.intp)[:, None] + np.arange(_DEPTH), len(rows) - 1)].astype(np.int32)
     )
     owners, leaders, found = (
         jnp.asarray(padded(device, size, np.int32)),
@@ -111,7 +118,10 @@ def moments_by_device(
         table = np.pad(pivots, [(0, 0), (0, _rounded_up(len(counts)) - len(counts))])
 
         def add_up(holes: bool, cells: Block = cells, table: Floats = table) -> Floats:
-            return np.add.reduceat(np.asarray(_sums(cells, slots, filled, owners, table, holes=holes)), firsts, axis=2)
+            sums = _sums(cells, slots, filled, owners, table, holes=holes)
+            return np.array(
+                [[np.add.reduceat(np.asarray(own), firsts) for own in term] for term in zip(*sums, strict=True)]
+            )
 
         sums = add_up(holes)
         if not holes and not np.isfinite(sums).all():
