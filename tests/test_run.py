@@ -152,7 +152,7 @@ def test_few_incidents_change_the_default_rule():
 )
 def test_named_time_columns(convert):
     table = fleet([(0, start, 5) for start in range(10, 1000, 25)])
-    options = {"label": "fault", "group": "device_id", "kind": "diagonal"}
+    options = {"label": "fault", "group": "device", "kind": "diagonal"}
     result = jaxeval.run(table.set_column(0, "time", convert(table["time"])), time="time", **options)
     assert (result.model.features, sizes(result)) == (["x"], sizes(jaxeval.run(table, **options)))
     assert result.test.time["incidents"] == result.splitting["incidents"]["test"] == 8

@@ -11,12 +11,13 @@ from numpy.typing import NDArray
 
 from jaxeval.density.blanks import still_blank
 from jaxeval.density.diagonal import Diagonal, standardised
-from jaxeval.density.moments import Moments
+from jaxeval.density.moments import ANY_ORDER, Moments, totals
 from jaxeval.density.tiles import ONE_THREAD, Batching, Block, Floats, Tile, blocks, padded, power_of_two, tiles
 
 Columns = Iterator[NDArray[Any]]
-#: Fitting gathers each device's rows into slots of this many, and adds across the slots in vector lanes.
-_DEPTH = 16
+#: Fitting gathers each device's rows into slots and adds those up, which is five times quicker than scattering sums.
+#: A slot holds about a device's mean share of a task, in steps of this many rows and up to the second.
+_DEPTH_STEP, _MOST_DEPTH = 8, 64
 
 
 def _own(table: jax.Array, devices: jax.Array) -> jax.Array:
@@ -56,22 +57,18 @@ def squares(margins: Diagonal, columns: Columns, devices: NDArray[np.intp], batc
     return found
 
 
-@partial(jax.jit, static_argnames="holes", compiler_options=ONE_THREAD)
+@partial(jax.jit, static_argnames="holes", compiler_options=ONE_THREAD | ANY_ORDER)
 def _sums(
     block: Block, slots: jax.Array, filled: jax.Array, owners: jax.Array, pivots: jax.Array, *, holes: bool
 ) -> list[list[jax.Array]]:
     """For each column and slot, Σd and Σd² with d = x − pivot. With `holes`, over finite cells, then their count."""
-    found = []
+    found, present = [], jnp.arange(slots.shape[1])[None, :] < filled[:, None]
     for x, own in zip(block, pivots, strict=True):
         # Without the barrier, each sum gathers the cells anew.
         pivot, cells = jax.lax.optimization_barrier((_own(own, owners), _own(jnp.asarray(x), slots)))
-        terms = list[Any]([0.0] * (2 + holes))
-        for depth in range(_DEPTH):
-            value = cells[:, depth].astype(jnp.float64)
-            use = (depth < filled) & jnp.isfinite(value) if holes else depth < filled
-            d = jnp.where(use, value - pivot, 0.0)
-            terms = [total + term for total, term in zip(terms, [d, d * d, use.astype(jnp.float64)], strict=False)]
-        found.append(terms)
+        use = present & jnp.isfinite(cells) if holes else present
+        d = jnp.where(use, cells.astype(jnp.float64) - pivot[:, None], 0.0)
+        found.append(list(totals([d, d * d, use.astype(jnp.float64)][: 2 + holes], axis=1)))
     return found
 
 
@@ -96,13 +93,14 @@ def moments_by_device(
     columns: Columns, features: int, rows: NDArray[np.intp], counts: NDArray[np.intp], batching: Batching
 ) -> Moments:
     """Of shape (features, devices). `rows` are those in use in order of device, `counts` (none 0) of each."""
-    each = -(-counts // _DEPTH)
+    depth = min(-(-len(rows) // (len(counts) * _DEPTH_STEP)) * _DEPTH_STEP, _MOST_DEPTH)
+    each = -(-counts // depth)
     device, firsts = np.repeat(np.arange(len(counts)), each), each.cumsum() - each
-    starts = (counts.cumsum() - counts)[device] + (np.arange(len(device)) - firsts[device]) * _DEPTH
+    starts = (counts.cumsum() - counts)[device] + (np.arange(len(device)) - firsts[device]) * depth
     size = _rounded_up(len(device))
     filled = jnp.asarray(padded(counts.cumsum()[device] - starts, size, np.int32))
     slots = jnp.asarray(
-        rows[np.minimum(padded(starts, size, np.intp)[:, None] + np.arange(_DEPTH), len(rows) - 1)].astype(np.int32)
+        rows[np.minimum(padded(starts, size, np.intp)[:, None] + np.arange(depth), len(rows) - 1)].astype(np.int32)
     )
     owners, leaders, found = (
         jnp.asarray(padded(device, size, np.int32)),
@@ -118,10 +116,8 @@ def moments_by_device(
         table = np.pad(pivots, [(0, 0), (0, _rounded_up(len(counts)) - len(counts))])
 
         def add_up(holes: bool, cells: Block = cells, table: Floats = table) -> Floats:
-            sums = _sums(cells, slots, filled, owners, table, holes=holes)
-            return np.array(
-                [[np.add.reduceat(np.asarray(own), firsts) for own in term] for term in zip(*sums, strict=True)]
-            )
+            sums = np.array(jax.device_get(_sums(cells, slots, filled, owners, table, holes=holes))).swapaxes(0, 1)
+            return sums[:, :, : len(counts)] if len(device) == len(counts) else np.add.reduceat(sums, firsts, axis=2)
 
         sums = add_up(holes)
         if not holes and not np.isfinite(sums).all():

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from jaxeval.density.tiles import FOLDED_ROWS, ONE_THREAD, Batching, Block, Cells, as_matrix, blocks, column_of, tiles
 
 #: Lets the CPU add in any order, and so in vector lanes: three times faster, with NaN and inf intact.
-_ANY_ORDER = {
+ANY_ORDER = {
     "xla_cpu_enable_fast_math": True,
     "xla_cpu_fast_math_honor_nans": True,
     "xla_cpu_fast_math_honor_infs": True,
@@ -53,12 +53,12 @@ class Moments:
             return Moments(count, self.mean + step * share, self.squares + other.squares + between)
 
 
-def _totals(terms: list[jax.Array], axis: int = 0) -> tuple[jax.Array, ...]:
+def totals(terms: list[jax.Array], axis: int = 0) -> tuple[jax.Array, ...]:
     """Several sums in one loop."""
     return jax.lax.reduce(tuple(terms), (0.0,) * len(terms), lambda a, b: tuple(map(jnp.add, a, b)), (axis,))
 
 
-@partial(jax.jit, static_argnames=("holes", "whole"), compiler_options=ONE_THREAD | _ANY_ORDER)
+@partial(jax.jit, static_argnames=("holes", "whole"), compiler_options=ONE_THREAD | ANY_ORDER)
 def _sums(block: Block, use: jax.Array, pivot: jax.Array, *, holes: bool, whole: bool) -> jax.Array:
     """Σd and Σd² for d = x − pivot over the rows in use. With `holes`, over finite cells, then their count."""
 
@@ -72,14 +72,14 @@ def _sums(block: Block, use: jax.Array, pivot: jax.Array, *, holes: bool, whole:
     if not isinstance(block, tuple):
         # A few rows at a time first, which the CPU does in vector lanes across the features.
         rows = jnp.reshape(block, (-1, FOLDED_ROWS, block.shape[1]))
-        folded = _totals(terms(rows, use.reshape(-1, FOLDED_ROWS, 1), pivot[None, None, :]), axis=1)
+        folded = totals(terms(rows, use.reshape(-1, FOLDED_ROWS, 1), pivot[None, None, :]), axis=1)
         return jnp.stack([some.sum(axis=0) for some in folded])
     each = [terms(jnp.asarray(x), use, pivot[j]) for j, x in enumerate(block)]
     step = 1 if holes else 4  # As many columns a loop as the registers hold.
-    totals = [
-        total for j in range(0, len(each), step) for total in _totals([t for some in each[j : j + step] for t in some])
+    sums = [
+        total for j in range(0, len(each), step) for total in totals([t for some in each[j : j + step] for t in some])
     ]
-    return jnp.stack(totals).reshape(len(block), -1).T
+    return jnp.stack(sums).reshape(len(block), -1).T
 
 
 def _spread(use: NDArray[np.bool_]) -> NDArray[np.intp]:

@@ -54,10 +54,13 @@ class Runner:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._bars.close()
-        for future in self._ahead:
-            future.cancel()
+        self._abandon()
         self._pool.shutdown(cancel_futures=True)
+
+    def _abandon(self) -> None:
+        self._bars.close()
+        while self._ahead:
+            self._ahead.pop().cancel()
 
     @property
     def slots(self) -> int:
@@ -79,6 +82,7 @@ class Runner:
         Few tasks run ahead of the consumer, which bounds memory. `work` travels with every task, so what
         differs by task belongs in `extras`.
         """
+        self._abandon()  # An earlier map may have ended in an error.
         advance = self._bars.enter_context(progress_bar(title, sum(task.rows for task in tasks), self._progress))
         calls = (Call(work, task, tuple(extra), n) for n, (task, *extra) in enumerate(zip(tasks, *extras, strict=True)))
         for task in tasks:
