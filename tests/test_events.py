@@ -186,6 +186,7 @@ def test_no_rule_is_met_by_a_stuck_alarm():
     budget, recall = swept(data, choose="alerts-per-day=5"), swept(data, choose="incident-recall=1")
     assert 0.24 < budget.chosen.events["healthy_in_alarm"] <= 0.25
     assert "was not used up" in "".join(budget.notes)
+    assert "alarm is stuck" in "".join(swept(data, choose="recall=1").notes)
     assert (recall.chosen, recall.nearest.events["caught"]) == (None, 1)
     assert "25% of healthy time" in recall.to_dict()["undefined"]["chosen"]
 

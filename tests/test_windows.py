@@ -74,7 +74,7 @@ def test_csv_as_people_save_it(style, made, readings, tmp_path):
     path = tmp_path / "a [1].csv"
     readings.to_csv(path, index=False, **SAVED[style])
     if style == "plain":
-        path.write_text("Export,,,\n\n" + path.read_text().replace("\n", "\n\n,,,\n", 2))
+        path.write_text("Export,,,\r\n\n" + path.read_text().replace("\n", "\n  \r\n,,,\n", 2))
     same(made(path, group="HOST", time="Time"), expected_of(readings, cpu=("cpu", "mean"), load=("load", "mean")))
 
 
@@ -87,7 +87,8 @@ def test_csv_as_people_save_it(style, made, readings, tmp_path):
         (["2026-01-01T10:00Z,1", "2026-01-01T10:00,2"], {}, "with an offset.*and without"),
         (["2026-01-01,1", "2026-01-02,2", "2026-01-03,12 V"], {}, "mostly numbers, but holds '12 V'"),
         (['2026-01-01,"1,234"'], {}, "holds '1,234'"),
-        (["2026-01-01,1,2"], {}, "Cannot read .*a.csv as CSV"),
+        (["2026-01-01,1,2"], {}, "more cells than its header's 2"),
+        (["46035.5,1"], {}, "spreadsheet's date"),
         ([], {}, "has no rows"),
         (["2026-01-01,1"], {"time": "when"}, "no header with a column 'when'"),
         (["2026-01-01,1"], {"every": "5"}, "with its unit"),

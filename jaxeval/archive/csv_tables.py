@@ -16,6 +16,8 @@ from jaxeval.archive.part import require_distinct
 from jaxeval.archive.sql import literal, quoted
 from jaxeval.errors import InputError
 
+#: The `--time-format` of numbers that are seconds from any origin.
+SECONDS = "seconds"
 _SUFFIXES = (".csv", ".tsv")
 _HEAD_BYTES, _HEAD_LINES = 1 << 22, 100
 _NULLS = "('', 'na', 'n/a', '#n/a', 'nan', 'null', 'none', '-')"
@@ -72,8 +74,8 @@ class Converter:
         return self._one(f"first({column}) FILTER ({column} IS NOT NULL AND ({reading}) IS NULL)")[0]
 
     def _time(self, column: str, place: str) -> str:
-        if self.time_format:
-            given = f"try_strptime({column}, {literal(self.time_format)})"
+        if self.time_format not in (None, SECONDS):
+            given = f"try_strptime({column}, {literal(str(self.time_format))})"
             if (stray := self._stray(column, given)) is None:
                 return given
             raise InputError(f"{place} holds {stray!r}, which does not match --time-format {self.time_format!r}.")
@@ -125,43 +127,67 @@ class Converter:
             return comma
         if 2 * max(alike, points) >= count:
             stray = self._stray(cell, point if commas == count or not decimals else comma)
-            self.suspects[fold(name)] = (
-                f"{place} is mostly numbers, but holds {stray!r}. "
-                "Write plain numbers, without units or thousands separators, or leave the column out with --exclude."
-            )
+            self._suspect(name, place, stray)
         return column
+
+    def _suspect(self, name: str, place: str, example: str | None) -> None:
+        self.suspects[fold(name)] = (
+            f"{place} is mostly numbers, but holds {example!r}. "
+            "Write plain numbers, without units or thousands separators, or leave the column out with --exclude."
+        )
+
+    def _load(self, path: str) -> tuple[dict[str, str], str]:
+        """Into the table `cells`, as text. Returns the columns' names there and in the file, and the separator."""
+        skip, separator, names = _header(path, self.times[0])
+        require_distinct([name.strip() for name in names if name.strip()], path)
+        own = {f"c{place}": name.strip() for place, name in enumerate(names) if name.strip()}
+        # One column more than the header has, which shows up a row that is too long.
+        columns = {f"c{place}": "VARCHAR" for place in range(len(names) + 1)}
+        cells = ", ".join(f"nullif(trim({column}, ' \u00a0\t'), '') AS {column}" for column in columns)
+        self.connection.execute(
+            f"CREATE OR REPLACE TEMP TABLE cells AS SELECT * FROM (SELECT {cells} "
+            f"FROM read_csv({literal(glob.escape(path))}, auto_detect = false, header = false, skip = {skip + 1}, "
+            f"delim = {literal(separator)}, quote = '\"', escape = '\"', strict_mode = false, null_padding = true, "
+            f"hive_partitioning = false, columns = {columns})) WHERE coalesce({', '.join(own)}) IS NOT NULL"
+        )
+        if (extra := self._stray(f"c{len(names)}", "NULL")) is not None:
+            raise InputError(
+                f"A row of {path} has more cells than its header's {len(names)}, such as {extra!r}. "
+                f"Quote the values that hold {separator!r}."
+            )
+        return own, separator
+
+    def _doubt_points(self, own: dict[str, str], path: str) -> None:
+        """Where decimals take a comma, 1.200 may be twelve hundred."""
+        for column, name in own.items():
+            grouped = f"regexp_full_match({column}, '[-+]?[1-9]\\d{{0,2}}\\.\\d{{3}}')"
+            example, others = self._one(
+                f"first({column}) FILTER ({grouped}), count(*) FILTER (contains({column}, '.') AND NOT {grouped})"
+            )
+            if example and not others:
+                self._suspect(name, f"Column {name!r} of {path}", example)
 
     def convert(self, path: str, to: Path) -> None:
         import duckdb
 
         try:
-            skip, separator, names = _header(path, self.times[0])
-            require_distinct([name.strip() for name in names if name.strip()], path)
-            places = {f"c{place}": name.strip() for place, name in enumerate(names)}
-            own = {column: name for column, name in places.items() if name}
-            self.connection.execute(
-                "CREATE OR REPLACE TEMP TABLE cells AS SELECT * FROM (SELECT "
-                + ", ".join(f"nullif(trim({column}, ' \u00a0\t'), '') AS {column}" for column in own)
-                + f" FROM read_csv({literal(glob.escape(path))}, auto_detect = false, header = false,"
-                f" skip = {skip + 1}, delim = {literal(separator)}, quote = '\"', escape = '\"',"
-                f" hive_partitioning = false, columns = {dict.fromkeys(places, 'VARCHAR')}))"
-                f" WHERE coalesce({', '.join(own)}) IS NOT NULL"
-            )
-            columns = []
+            (own, separator), readings = self._load(path), {}
             for column, name in own.items():
                 place = f"Column {name!r} of {path}"
                 if fold(name) in map(fold, self.times):
-                    column = self._time(column, place)
-                elif fold(name) not in map(fold, self.texts):
-                    column = self._number(column, name, place)
-                columns.append(f"{column} AS {quoted(name)}")
-            self.connection.execute(
-                f"COPY (SELECT {', '.join(columns)} FROM cells) TO {literal(str(to))} (FORMAT parquet)"
-            )
+                    readings[name] = self._time(column, place)
+                else:
+                    readings[name] = (
+                        column if fold(name) in map(fold, self.texts) else self._number(column, name, place)
+                    )
+            if separator == ";" or any(each.startswith("try_cast(replace") for each in readings.values()):
+                self._doubt_points(own, path)
+            columns = ", ".join(f"{reading} AS {quoted(name)}" for name, reading in readings.items())
+            self.connection.execute(f"COPY (SELECT {columns} FROM cells) TO {literal(str(to))} (FORMAT parquet)")
             self.connection.execute("DROP TABLE cells")
         except (
             duckdb.InvalidInputException,
-            duckdb.ConversionException,
+            duckdb.NotImplementedException,
             duckdb.IOException,
             csv.Error,
             OSError,

@@ -31,7 +31,7 @@ def _add_squares(total: jax.Array, block: Block, devices: jax.Array, table: jax.
     Without `constants` it has just the first two rows.
     """
     for place, x in enumerate(block):
-        column = [*(_own(row[place], devices) for row in table), *[None] * (5 - len(table))]
+        column: list[Any] = [*(_own(row[place], devices) for row in table), *[None] * (5 - len(table))]
         z = standardised(jnp, jnp.asarray(x), column, constants)
         total = total + jnp.square(jnp.where(jnp.isnan(z), column[2] if constants else 1.0, z))
     return total

@@ -8,9 +8,9 @@ import numpy as np
 import pyarrow as pa
 
 from jaxeval.archive.archive import Archive, fold
-from jaxeval.archive.clock import Clock
+from jaxeval.archive.clock import Clock, epoch_unit
 from jaxeval.archive.columns import numbers, texts, to_arrow
-from jaxeval.archive.csv_tables import Converter
+from jaxeval.archive.csv_tables import SECONDS, Converter
 from jaxeval.archive.features import Names, choose_features, match, why_no_feature
 from jaxeval.archive.groups import NO_GROUP, Groups, Members
 from jaxeval.archive.labels import Labels
@@ -20,6 +20,8 @@ from jaxeval.errors import InputError
 from jaxeval.execution.runner import Runner
 
 MOST_METRICS = 100_000
+#: Numbers that start under this are taken for seconds since the readings began.
+_MOST_ORIGIN = 10_000
 #: A window takes the highest of its readings' ranks: healthy, unverified, fault. By the code of their class.
 _RANKS = np.array([0, 2, 1], np.int8)
 
@@ -117,5 +119,12 @@ def describe_readings(
     zone = timezone or next((kind.tz for kind in archive.types[clock.name] if getattr(kind, "tz", None)), None)
     if zone is None and True in is_absolute(clock, group_of(plan(archive, 1, 1), 0)):
         zone = "UTC"
+    if clock.numeric and converter.time_format != SECONDS:
+        times = clock.read(group_of(plan(archive, 1, 1), 0))
+        if times.min() > _MOST_ORIGIN and epoch_unit(float(np.median(times))) is None:
+            raise InputError(
+                f"Column {clock.name!r} of {archive.name} holds {times[0]:.15g}, which is no time since 1970 "
+                f"and may be a spreadsheet's date. Save it as dates, or give --time-format {SECONDS} if it is those."
+            )
     metrics = Groups(archive, long[0]) if long else None
     return Readings(archive, clock, groups, metrics, columns, labels, every, timezone, zone), left_out

@@ -106,6 +106,11 @@ class SweepResult:
                 f"One incident holds {largest:,} of {faults:,} fault windows ({largest / faults:.0%}), so it dominates "
                 "the window figures. Go by the incidents caught."
             )
+        if self.chosen and self.chosen.events and (share := self.chosen.events["healthy_in_alarm"] or 0) > STUCK:
+            yield (
+                f"The alarm is stuck: it is on for {share:.0%} of the {'healthy ' * bool(self.healthy)}windows, so "
+                "catching incidents in few episodes means nothing here."
+            )
         if self._chose and self.verdict.stuck:
             yield f"{self.rule} was not used up: any looser, the alarm is on for over {STUCK:.0%} of healthy time."
 

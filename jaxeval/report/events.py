@@ -5,6 +5,7 @@ from jaxeval.report.text import amount, counted, decimal, percent, span
 from jaxeval.summary import Summary
 
 _DEVICES = 10
+_KEY = " (fp and tp count windows; AP is average precision)"
 
 
 def _lasting(found: Summary) -> str:
@@ -36,7 +37,7 @@ def event_lines(events: Summary, time: Summary, labelled: bool) -> Lines:
         rows.append(["Incidents caught", f"{events['caught']:,} / {events['total']:,}", recall])
     if delay := events["delay"]:
         rows.append(["Delay, median", _lasting(delay["median"]), f"worst {_lasting(delay['worst'])}"])
-    rate = "" if time["days"] is None else f"{amount(events['episodes_per_day'])} a day on the whole fleet"
+    rate = "" if time["days"] is None else f"{amount(events['episodes_per_day'])} a day, fleet-wide"
     rows.append(["Alert episodes", f"{events['episodes']:,}", rate])
     if labelled:
         rate = (
@@ -68,14 +69,14 @@ def device_lines(sweep: Summary) -> Lines:
         columns["windows"] = [each["windows"] for each in shown]
     elif labelled:
         columns |= {
-            "healthy windows alerting": fractions("fp", "healthy"),
-            "fault windows alerting": fractions("tp", "faults"),
+            "fp / healthy": fractions("fp", "healthy"),
+            "tp / faults": fractions("tp", "faults"),
         }
     else:
         columns["windows alerting"] = fractions("unverified_alerts", "unverified")
-    columns |= {"average precision": [decimal(each["average_precision"]) for each in shown]} if labelled else {}
+    columns |= {"AP": [decimal(each["average_precision"]) for each in shown]} if labelled else {}
     yield ""
-    yield line(f"{counted(len(groups), 'device')}, the noisiest first:")
+    yield line(f"{counted(len(groups), 'device')}, the noisiest first{_KEY * labelled}:")
     yield table(list(columns), zip(*columns.values(), strict=True))
     if len(groups) > len(shown):
         yield line(f"... and {len(groups) - len(shown):,} more in --json and summary.json.")
