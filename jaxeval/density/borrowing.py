@@ -146,8 +146,11 @@ def fit_fleet(
             elif need or not len(z):
                 modes.append(_blended(z, margin.varies, typical, need or 1.0))
             elif products:
-                complete, partly = products[device].standard(margin), z[np.isnan(z).any(axis=1)]
-                modes.append(fit_full(complete, partly, int(rows[device]) - complete.count, margin.varies))
+                complete, own_values = products[device].standard(margin), values[device]
+                partly = own_values[~np.isfinite(own_values).all(axis=1)]
+                known = training_z(margin, partly)
+                count = round((rows[device] - complete.count) * len(known) / max(len(partly), 1))
+                modes.append(fit_full(complete, known, count, margin.varies))
             else:
                 modes.append(fit_full_rows(z, margin.varies))
     each = [

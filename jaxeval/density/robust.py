@@ -54,7 +54,7 @@ def _nearness(values: Floats) -> Floats:
 
 def _under(scores: Floats, share: float) -> float:
     """A cut with at most this share under it. It lies in a gap, so rounding moves no row across."""
-    ordered = np.sort(np.maximum(scores[~np.isnan(scores)], -1e300))
+    ordered = np.sort(scores[~np.isnan(scores)])
     first = float(ordered[int(share * len(ordered))])
     return first - 1e-6 * (1 + abs(first))
 
@@ -68,7 +68,7 @@ def _fence(scores: Floats, features: int) -> float:
 
     middle, low = _under(scores, 0.5), _under(scores, 0.2)
     reach = (chi_square(_CLEAN_LOSS) - chi_square(0.5)) / (chi_square(0.2) - chi_square(0.5))
-    return min(middle - reach * (middle - low), _under(scores, MOST_TRIMMED))
+    return min(middle - reach * (middle - low) if math.isfinite(low) else low, _under(scores, MOST_TRIMMED))
 
 
 def find_screen(kind: str, shaping: Shaping, x: Floats, seed: int) -> Screen:

@@ -120,7 +120,7 @@ class Recipe:
         for feature, values in zip(shaping.features, np.ascontiguousarray(shaping.values(x).T), strict=True):
             if (name := self.wanted.get(feature)) is None or (name == AUTO) != auto:
                 continue
-            if not len(values := values[np.isfinite(values)]) or values.min() == values.max():
+            if not len(values := values[np.isfinite(values)]) or values.min() == values.max() or not values.std():
                 continue
             if not auto and not takes(name, values.min()):
                 raise self.outside(feature, place, f"{values.min():g}")
