@@ -1,13 +1,8 @@
-"""Times the full and mixture densities, the choice of transforms and `auto` beside their peers.
+"""Times the full and mixture densities, the choice of transforms and `auto` beside their peers."""
 
-Usage: python bench/densities.py [--data DIR] [--rounds N] [--only scoring,fitting,transforms,auto]
-"""
-
-import argparse
 import sys
 import tempfile
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 import pyarrow.parquet as pq
@@ -18,7 +13,7 @@ from scipy.stats import multivariate_normal
 from sklearn.covariance import EmpiricalCovariance
 from sklearn.mixture import GaussianMixture
 from sklearn.preprocessing import PowerTransformer
-from timing import interleaved, print_ratios, process, seconds, warm
+from timing import interleaved, print_ratios, process, run_parts, seconds, warm
 
 import jaxeval
 
@@ -128,18 +123,11 @@ def auto(options):
         with tempfile.TemporaryDirectory() as out:
             command = [sys.executable, "-m", "jaxeval", "run", path, "--label", "fault", "--out", out, "--kind"]
             whole[encoding] = interleaved(
-                {n: partial(process, [*command, k]) for n, k in kinds.items()}, min(options.rounds, 3)
+                {n: partial(process, run_parts, [*command, k]) for n, k in kinds.items()}, min(options.rounds, 3)
             )
     print_ratios("run with auto on 2,000,000 × 256, warm", in_python)
-    print_ratios("The same as a whole process, with --out", whole)
+    print_ratios("The same as a whole process, run_parts, with --out", whole)
 
 
 if __name__ == "__main__":
-    parts = {each.__name__: each for each in (scoring, fitting, transforms, auto)}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, default=Path(tempfile.gettempdir()) / "jaxeval-bench")
-    parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--only", default=",".join(parts))
-    given = parser.parse_args()
-    for name in given.only.split(","):
-        parts[name](given)
+    run_parts(__doc__, scoring, fitting, transforms, auto)

@@ -1,9 +1,5 @@
-"""Times models by device, event curves and `windows`, and measures memory on shuffled rows.
+"""Times models by device, event curves and `windows`, and measures memory on shuffled rows."""
 
-Usage: python bench/fleets.py [--data DIR] [--rounds N] [--only groups,memory,windows]
-"""
-
-import argparse
 import sys
 import tempfile
 from functools import partial
@@ -15,7 +11,7 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 from archives import ENCODINGS, GROUP_ROWS, archive
-from timing import print_ratios, print_table, process, warm
+from timing import print_ratios, print_table, process, run_parts, warm
 
 import jaxeval
 
@@ -131,11 +127,4 @@ def windows(options):
 
 
 if __name__ == "__main__":
-    parts = {each.__name__: each for each in (groups, memory, windows)}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, default=Path(tempfile.gettempdir()) / "jaxeval-bench")
-    parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--only", default=",".join(parts))
-    given = parser.parse_args()
-    for name in given.only.split(","):
-        parts[name](given)
+    run_parts(__doc__, groups, memory, windows)

@@ -1,10 +1,13 @@
 """Timing contenders in interleaved rounds, and printing the results as Markdown."""
 
+import argparse
 import statistics
 import subprocess
 import sys
+import tempfile
 import time
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 
@@ -65,3 +68,15 @@ def print_ratios(title, cases, digits=3):
         peak = [f"{max(case[name][1] for case in cases.values()):,.0f}"] if len(measures) > 1 else []
         rows.append([name, *(f"{case[name][0]:.{digits}f}" for case in cases.values()), f"{ratio:.2f}", *peak])
     print_table(title, ["seconds", *cases, "÷ jaxeval", *(["peak MB"] if peak else [])], rows)
+
+
+def run_parts(description, *parts):
+    """Runs the functions that the command line asks for, each with its options."""
+    named = {each.__name__: each for each in parts}
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("--data", type=Path, default=Path(tempfile.gettempdir()) / "jaxeval-bench")
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--only", nargs="+", choices=list(named), default=list(named))
+    options = parser.parse_args()
+    for name in options.only:
+        named[name](options)

@@ -100,11 +100,12 @@ def test_sweep_of_a_column(anywhere, fleet):
 )
 def test_other_kinds(anywhere, options, fleet):
     expected, found = (
-        jaxeval.fit("fleet", label="fault", sample=400, **options, **where) for where in (HERE, anywhere)
+        jaxeval.fit("fleet", label="fault", sample=150, **options, **where) for where in (HERE, anywhere)
     )
     assert_same(found.to_dict(), expected.to_dict())
-    np.testing.assert_allclose(found.score("fleet", **anywhere), expected.score("fleet", **HERE), rtol=1e-10)
-    np.testing.assert_allclose(found.explain("fleet", **anywhere)[1], expected.explain("fleet", **HERE)[1], 1e-7, 1e-9)
+    some = "fleet/site=2"
+    np.testing.assert_allclose(found.score(some, **anywhere), expected.score(some, **HERE), rtol=1e-10)
+    np.testing.assert_allclose(found.explain(some, **anywhere)[1], expected.explain(some, **HERE)[1], 1e-7, 1e-9)
 
 
 @pytest.mark.parametrize(

@@ -84,7 +84,7 @@ def test_csv_as_people_save_it(style, made, readings, tmp_path):
         (["01/02/2026 10:00,1"], {}, "day or the month first.*--time-format"),
         (["2026-01-01,1", "yesterday,2"], {}, "'yesterday', which cannot be read as a time"),
         (["2026-01-01,1", ",2"], {}, "Row 1 of .*a.csv has no time"),
-        (["2026-01-01T10:00Z,1", "2026-01-01T10:00,2"], {}, "with an offset.*and without"),
+        (["2026-01-01T10:00:00Z,1", "2026-01-01T10:00:00,2"], {}, "with an offset.*and without"),
         (["2026-01-01,1", "2026-01-02,2", "2026-01-03,12 V"], {}, "mostly numbers, but holds '12 V'"),
         (['2026-01-01,"1,234"'], {}, "holds '1,234'"),
         (["2026-01-01,1,2"], {}, "more cells than its header's 2"),

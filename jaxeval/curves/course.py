@@ -58,7 +58,7 @@ class Course:
     """It can be walked any number of times. Without `timed`, times are just row numbers, and nothing follows on."""
 
     def __init__(self, ordering: Ordering, spill: Spill, *, timed: bool) -> None:
-        self.names, self.timed, self._spill = ordering.names, timed, spill
+        self.names, self._spill = ordering.names, spill
         self.counts = np.zeros(len(self.names), np.int64)
         self._chunks: list[dict[str, Callable[[], Any]]] = []
         self._steps, times = np.full((len(self.names), _SAMPLED_STEPS), np.nan), []

@@ -5,7 +5,6 @@ import zipfile
 import zlib
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from statistics import NormalDist
 from typing import Any
 
 import numpy as np
@@ -18,13 +17,12 @@ from jaxeval.density.modes import Modes
 from jaxeval.density.shaping import Shaping
 from jaxeval.density.tiles import Floats
 from jaxeval.density.transforms import DOMAINS, Transform
+from jaxeval.density.usual import bell_range
 from jaxeval.errors import InputError
 from jaxeval.version import __version__
 
 FORMAT = 2
 _HEADER = "jaxeval"
-#: A feature's usual range leaves out this share of its training values at each end.
-UNUSUAL = 0.01
 
 
 @dataclass(frozen=True)
@@ -51,19 +49,6 @@ class Card:
     time: str | None = None
     every: str | None = None
     persist: list[int] | None = None
-
-
-def bell_range(margins: Diagonal) -> Floats:
-    """The usual range for want of a sample."""
-    return margins.mean + np.sqrt(margins.variance) * NormalDist().inv_cdf(UNUSUAL) * np.array([[1], [-1]])
-
-
-def usual_range(values: Floats, margins: Diagonal) -> Floats:
-    ordered = np.sort(np.where(np.isfinite(values), values, np.nan).T.copy(), axis=1)
-    counts = np.count_nonzero(~np.isnan(ordered), axis=1)
-    ends = (counts * UNUSUAL).astype(np.intp)
-    found = ordered[np.arange(len(ordered)), np.stack([ends, counts - 1 - ends])] if len(values) else 0.0
-    return np.where(counts > 0, found, bell_range(margins))
 
 
 def _pack_fleet(fleet: Fleet) -> tuple[dict[str, Any], dict[str, Any]]:

@@ -14,8 +14,8 @@ from jaxeval.density.diagonal import Diagonal
 from jaxeval.density.explain import Blame, blame, contributions, fleet_contributions
 from jaxeval.density.fleet import Fleet
 from jaxeval.density.rows import Rows
-from jaxeval.density.store import bell_range
 from jaxeval.density.tiles import CPU, Floats
+from jaxeval.density.usual import bell_range
 from jaxeval.summary import Summary, json_number
 
 #: How many features a run names for each alert.

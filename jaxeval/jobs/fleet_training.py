@@ -20,8 +20,9 @@ from jaxeval.density.mixture import held_out
 from jaxeval.density.moments import Moments
 from jaxeval.density.robust import find_screen
 from jaxeval.density.shaping import Shaping
-from jaxeval.density.store import Card, bell_range, usual_range
+from jaxeval.density.store import Card
 from jaxeval.density.tiles import Floats
+from jaxeval.density.usual import bell_range, usual_range
 from jaxeval.errors import InputError
 from jaxeval.execution.runner import Runner
 from jaxeval.jobs.fleet_survey import FleetSurvey, FleetTotals, census

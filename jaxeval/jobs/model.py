@@ -26,9 +26,10 @@ from jaxeval.density.explain import constant_of
 from jaxeval.density.fleet import OWN_ROWS, Fleet
 from jaxeval.density.formulas import spell
 from jaxeval.density.rows import Rows
-from jaxeval.density.store import Card, bell_range, read_model, write_model
+from jaxeval.density.store import Card, read_model, write_model
 from jaxeval.density.tiles import GPU
 from jaxeval.density.transforms import Transform
+from jaxeval.density.usual import bell_range
 from jaxeval.errors import InputError, listing
 from jaxeval.execution.devices import Device
 from jaxeval.execution.runner import Runner

@@ -140,10 +140,10 @@ def _bare(reader: Reader, task: Task, _device: object) -> Piece | None:
 
 
 class Following:
-    """Gathers a source's windows part by part, in half of a job's budget."""
+    """Gathers a source's windows part by part, and spills those beyond a budget."""
 
     def __init__(self, tracking: Tracking, source: Source, runner: Runner, budget: int) -> None:
-        self._tracking, self._source, self._runner, self._budget = tracking, source, runner, budget
+        self._tracking, self._source, self._runner = tracking, source, runner
         self._spill, self._orderings, self._courses = Spill(budget), dict[int, Ordering](), dict[int, Course]()
 
     def add(self, part: int, piece: Piece | None) -> None:

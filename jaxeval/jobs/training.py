@@ -19,7 +19,8 @@ from jaxeval.density.mixture import held_out
 from jaxeval.density.moments import Moments
 from jaxeval.density.robust import Screen, find_screen
 from jaxeval.density.shaping import Shaping
-from jaxeval.density.store import Card, usual_range
+from jaxeval.density.store import Card
+from jaxeval.density.usual import usual_range
 from jaxeval.errors import InputError, listing
 from jaxeval.execution.runner import Runner
 from jaxeval.jobs.model import Model
