@@ -24,6 +24,7 @@ _LEAST_MODE_ROWS = 5
 _STEPS, _LEAST_STEPS, _SETTLED = 64, 2, 5e-4
 #: A gain in nats a window that counts.
 LEAST_GAIN = 0.01
+_MOST_NATS = 5
 #: A mode is fitted to the rows that it has more than this share in.
 _LEAST_SHARE = 1e-3
 _BLOCKS, _GRAIN_ROWS = 50, 2000
@@ -35,13 +36,19 @@ def held_out(rows: int) -> tuple[NDArray[np.bool_], NDArray[np.intp]]:
     return blocks % 5 == 2, blocks[blocks % 5 == 2] // 5
 
 
-def gain(better: Floats, worse: Floats, blocks: NDArray[np.intp]) -> tuple[float, float]:
-    """The mean gain in log-likelihood and its standard error over blocks. No few windows decide it."""
+def gain(better: Floats, worse: Floats, blocks: NDArray[np.intp], *, drifting: bool = False) -> tuple[float, float]:
+    """The mean gain in log-likelihood and its standard error over blocks. No few windows decide it.
+
+    In `drifting` rows a whole stretch may be far off, so there no window counts for much more than a typical one.
+    """
     with np.errstate(invalid="ignore"):
         gains = np.nan_to_num(better - worse, posinf=0.0, neginf=0.0)
     if len(gains) < 2:
         return 0.0, np.inf
     gains = gains.clip(*np.quantile(gains, [0.01, 0.99]))
+    if drifting:
+        most = _MOST_NATS + np.median(np.abs(gains))
+        gains = gains.clip(-most, most)
     sums = np.bincount(blocks, gains - gains.mean())[np.bincount(blocks) > 0]
     return float(gains.mean()), float(np.sqrt((sums**2).sum() * len(sums) / max(len(sums) - 1, 1)) / len(gains))
 

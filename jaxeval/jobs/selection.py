@@ -102,7 +102,9 @@ class _Candidate:
 
     def fits_better(self, other: "_Candidate") -> bool:
         count = len(self.likelihoods)
-        mean, error = gain(self.likelihoods, other.likelihoods, np.arange(count) * _BLOCKS // max(count, 1))
+        mean, error = gain(
+            self.likelihoods, other.likelihoods, np.arange(count) * _BLOCKS // max(count, 1), drifting=True
+        )
         return mean > max(2 * error, LEAST_GAIN)
 
     def row(self, best: "_Candidate | None", chosen: bool) -> Summary:
@@ -114,9 +116,7 @@ class _Candidate:
             "transformed": len(self.density.shaping.transforms),
             "dropped": dropped,
             # With fewer features it is the density of something else.
-            "log_likelihood": float(calm.clip(*np.quantile(calm, [0.01, 0.99])).mean())
-            if len(calm) and not dropped
-            else None,
+            "log_likelihood": float(np.median(calm)) if len(calm) and not dropped else None,
             "average_precision": best and self.showing.average_precision,
             "noise": best and best.showing.lead(self.showing)[1],
             "chosen": chosen,

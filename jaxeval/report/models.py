@@ -75,7 +75,7 @@ def selection_lines(model: Summary) -> Lines:
             [decimal(each["average_precision"]), f"{each['noise']:.3f}" if each["noise"] else ""] if by_labels else []
         )
         rows.append([name, fit, *found, "chosen" * each["chosen"]])
-    yield table(["", "log-likelihood", *["average precision", "noise"] * by_labels, ""], rows)
+    yield table(["", "median log-likelihood", *["average precision", "noise"] * by_labels, ""], rows)
     yield line(selection["reason"])
     if selection["not_tried"]:
         yield line(f"Not tried on so many features or devices: {names(selection['not_tried'])}.")
