@@ -128,11 +128,11 @@ def _best(candidates: list[_Candidate]) -> _Candidate:
 
 
 def _contenders(candidates: list[_Candidate], judges: Judges) -> list[_Candidate]:
+    """A transform nearly always fits better, but draws in the tail where faults lie: any labels must want it."""
     if not judges.contest:
-        return candidates
+        return [each for each in candidates if not (each.optional and judges.faults)]
     best = _best(candidates)
     left = [each for each in candidates if not judges.beyond_noise(best.showing.lead(each.showing), 2)]
-    # A transform nearly always fits better, but it also draws in the tail where faults lie: the labels must want it.
     plain = {each.density.kind for each in left if not each.optional}
     return [each for each in left if not (each.optional and each.density.kind in plain)]
 
