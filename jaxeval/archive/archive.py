@@ -95,6 +95,11 @@ class Archive:
             )
 
 
+def maybe_data(paths: Sequence[str]) -> list[str]:
+    """Of the files that were not read, those that a note should name."""
+    return [path for path in paths if not fold(os.path.basename(path)).startswith(("readme", "licen"))]
+
+
 def _open_files(patterns: list[str]) -> Archive:
     files, others = find_files(patterns)
     parts = parquet_parts(files)
@@ -107,8 +112,7 @@ def _open_files(patterns: list[str]) -> Archive:
     files = [part.name for part in data]
     archive = Archive(", ".join(patterns), data, files)
     archive.is_scores = all(part.role == "scores" for part in data)
-    others = [path for path in others if not fold(os.path.basename(path)).startswith(("readme", "licen"))]
-    if others:
+    if others := maybe_data(others):
         archive.notes.append(f"Not read, because not Parquet: {listing(others, 3)}.")
     if results := sorted({part.name for part in parts}.difference(files)):
         archive.notes.append(f"Not read, because they are jaxeval's own results: {listing(results, 3)}.")

@@ -10,10 +10,6 @@ from jaxeval.archive.tasks import Task
 from jaxeval.errors import InputError
 
 
-class UnusableTimes(InputError):
-    """Times that cannot put a device's windows in order."""
-
-
 def time_columns(archive: Archive) -> list[str]:
     """The timestamp columns or, if there are none, the date columns."""
     for test in (pa.types.is_timestamp, pa.types.is_date):
@@ -41,7 +37,7 @@ class Clock:
         times = task.instants(self.name)
         if not np.isfinite(times).all():
             place, row = task.locate(int(np.isfinite(times).argmin()))
-            raise UnusableTimes(
+            raise InputError(
                 f"Row {row:,} of {place} has no time in column {self.name!r}. Fill it in, or remove the row."
             )
         return times

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from jaxeval.archive.archive import Archive, as_patterns, open_archive
+from jaxeval.archive.archive import Archive, as_patterns, maybe_data, open_archive
 from jaxeval.archive.csv_tables import Converter, is_csv
 from jaxeval.archive.outputs import RESULT_ROLES
 from jaxeval.archive.parquet import parquet_parts
@@ -42,7 +42,7 @@ def open_readings(
     if not parts:
         raise InputError(f"{', '.join(patterns)} holds no readings, only jaxeval's own results.")
     archive = Archive(", ".join(patterns), parts, [part.name for part in parts])
-    if unread := [path for path in unread if not os.path.basename(path).lower().startswith(("readme", "licen"))]:
+    if unread := maybe_data(unread):
         archive.notes.append(f"Not read, because neither Parquet nor CSV: {listing(unread, 3)}.")
     return archive
 

@@ -91,7 +91,8 @@ def catching_pairs(healthy: Scores, missed: Scores, share: float) -> list[Pair]:
     """
     pairs, found = list(_correlated(healthy)), []
     healthy, missed = np.asfortranarray(healthy), np.asfortranarray(missed)
-    alone = {place: _outside(healthy[:, place], missed[:, place], share)[1] for pair in pairs for place in pair}
+    paired = {place for pair in pairs for place in pair}
+    alone = {place: _outside(healthy[:, place], missed[:, place], share)[1] for place in paired}
     chance = len(missed) * (share + 2 / (len(healthy) + 1))
     for left, right in pairs:
         each = [

@@ -41,6 +41,11 @@ class Standard:
     #: How far each log-slope is from its usual one.
     slopes: Floats
 
+    @property
+    def squares(self) -> Floats:
+        """Each z², or its expected value where the cell is missing."""
+        return np.where(np.isnan(self.z), 1, self.z**2)
+
 
 @dataclass(frozen=True)
 class Density:
@@ -93,7 +98,7 @@ class Density:
         if self.modes:
             scores = self.modes.posterior(seen.z, seen.holes, batching).level
         else:
-            scores = np.nan_to_num(seen.z**2, nan=1.0).sum(axis=1) / -2
+            scores = seen.squares.sum(axis=1) / -2
         scores += self.margins.peak + self.shaping.usual_slope + seen.slopes.sum(axis=1)
         return np.where(seen.blank, np.nan, np.where(seen.infinite.any(axis=1), -np.inf, scores))
 

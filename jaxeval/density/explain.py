@@ -48,7 +48,7 @@ def _joint(modes: Modes, seen: Standard, batching: Batching) -> Floats:
 def contributions(density: Density, x: Floats, batching: Batching) -> Floats:
     """For a host matrix of inputs. They are NaN in an unscored window."""
     seen = density.standard(x)
-    found = _joint(density.modes, seen, batching) if density.modes else np.where(np.isnan(seen.z), 1, seen.z**2) / -2
+    found = _joint(density.modes, seen, batching) if density.modes else seen.squares / -2
     if density.shaping.transforms:
         found += seen.slopes
     found[seen.infinite], found[seen.blank] = -np.inf, np.nan

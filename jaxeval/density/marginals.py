@@ -21,7 +21,7 @@ def without_each(density: Density, x: Floats) -> Floats:
             near = level > found - 20
             found[near] = np.logaddexp(found[near], level[near])
     else:
-        halves = np.where(np.isnan(seen.z), 1, seen.z**2) / 2
+        halves = seen.squares / 2
         found = halves - halves.sum(axis=1, keepdims=True)
     if density.shaping.transforms:
         found += seen.slopes.sum(axis=1, keepdims=True) - seen.slopes

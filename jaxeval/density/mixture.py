@@ -1,6 +1,5 @@
 """Fitting a mixture of Gaussians to a sample by EM, with the number of modes chosen on held-out rows."""
 
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -154,22 +153,29 @@ class Mixer:
         return self.improve(modes) if self._holes else modes
 
 
-def ladder(z: Floats, varies: NDArray[np.bool_], seed: int, whole: Modes | None = None) -> Iterator[tuple[Modes, bool]]:
-    """Mixtures of more and more modes on most of the rows, each with whether it is the best so far on the others."""
+def _climb(z: Floats, varies: NDArray[np.bool_], seed: int, whole: Modes) -> Modes:
+    """Of mixtures of more and more modes on most of the rows, the best on the others."""
     aside, blocks = held_out(len(z))
     mixer, unseen = Mixer(z[~aside], varies, whole), z[aside]
-    holes, best, failures = Holes(np.isnan(unseen)), None, 0
-    for count in COUNTS:
-        if failures == 2 or (count > 1 and count * _LEAST_MODE_ROWS > len(z)):
-            return
+    holes = Holes(np.isnan(unseen))
+
+    def tried(count: int) -> tuple[Modes, Floats]:
         modes = mixer.fit(count, seed)
-        level = modes.posterior(unseen, holes, CPU).level if len(unseen) else np.empty(0)
-        mean, error = (np.inf, 0.0) if best is None else gain(level, best, blocks)
-        better = mean > max(error, LEAST_GAIN)
-        best, failures = (level, 0) if better else (best, failures + 1)
-        yield modes, better
+        return modes, modes.posterior(unseen, holes, CPU).level if len(unseen) else np.empty(0)
+
+    (best, height), failures = tried(COUNTS[0]), 0
+    for count in COUNTS[1:]:
+        if failures == 2 or count * _LEAST_MODE_ROWS > len(z):
+            break
+        modes, level = tried(count)
+        mean, error = gain(level, height, blocks)
+        if mean > max(error, LEAST_GAIN):
+            best, height, failures = modes, level, 0
+        else:
+            failures += 1
+    return best
 
 
 def fit_mixture(z: Floats, varies: NDArray[np.bool_], seed: int, whole: Modes | None = None) -> Modes:
     mixer = Mixer(z, varies, whole)
-    return mixer.improve([modes for modes, better in ladder(z, varies, seed, mixer.whole) if better][-1])
+    return mixer.improve(_climb(z, varies, seed, mixer.whole))

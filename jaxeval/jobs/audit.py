@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import accumulate
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -44,12 +43,12 @@ class _Drawing:
     listing: Listing
     seed: int
 
-    def __call__(self, task: Task, device: Device, first: int) -> tuple[pa.Table, pa.Table, Scores, NDArray[np.uint64]]:
+    def __call__(self, task: Task, device: Device) -> tuple[pa.Table, pa.Table, Scores, NDArray[np.uint64]]:
         """The task's verified windows, and its candidates for the sample with their scores and lots."""
         codes, scores = self.reader.codes(task), on_host(self.scorer(task, device), task.rows)
         verified = np.flatnonzero(~np.isnan(scores) & (codes != UNVERIFIED))
         rows = np.flatnonzero(~np.isnan(scores) & (codes == UNVERIFIED))
-        lots = draws(self.seed, (first + rows).astype(np.uint64))
+        lots = draws(self.seed, (task.start + rows).astype(np.uint64))
         won = self.strata.winners(self.sign * scores[rows], lots)
         rows, ranked = rows[won], self.sign * scores[rows[won]]
         return (
@@ -98,9 +97,8 @@ def audit(
 
         def tables() -> Iterator[pa.Table]:
             work = _Drawing(source.reader, scorer, detector.sign, strata, listing, seed)
-            firsts = accumulate((task.rows for task in source.tasks[:-1]), initial=0)
             sample, scores, lots = listing.schema.empty_table(), np.empty(0), np.empty(0, np.uint64)
-            for verified, more, their_scores, their_lots in runner.map(work, source.tasks, "Sampling", firsts):
+            for verified, more, their_scores, their_lots in runner.map(work, source.tasks, "Sampling"):
                 yield verified
                 scores, lots = np.append(scores, their_scores), np.append(lots, their_lots)
                 won = strata.winners(scores, lots)

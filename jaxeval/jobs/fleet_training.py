@@ -5,7 +5,6 @@ of each device, after counting its rows, and a plain full one its products.
 """
 
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import reduce
 from typing import Any
@@ -29,8 +28,8 @@ from jaxeval.jobs.fleet_survey import FleetSurvey, FleetTotals, census
 from jaxeval.jobs.model import Model
 from jaxeval.jobs.recipe import AUTO, Recipe
 from jaxeval.jobs.sample import Sample, Samplers, joined
-from jaxeval.jobs.scoring import on_samples
-from jaxeval.jobs.selection import TRIED_FEATURES, Judges, select
+from jaxeval.jobs.scoring import map_on_samples, on_samples
+from jaxeval.jobs.selection import Judges, select, tried_kinds
 from jaxeval.jobs.source import name_counts
 from jaxeval.jobs.split import TRAIN, VALIDATION
 from jaxeval.jobs.survey import Survey
@@ -59,9 +58,7 @@ class FleetTraining:
         sampled = width * sum(min(count, size) for count in counts.values())
         fits = sampled <= _MOST_SAMPLE_CELLS, len(counts) * width**2 <= _MOST_COVARIANCE_CELLS
         if recipe.kind == AUTO:
-            tried = [
-                kind for kind, most in TRIED_FEATURES.items() if width <= most and len(counts) <= _TRIED_DEVICES[kind]
-            ]
+            tried = [kind for kind in tried_kinds(width) if len(counts) <= _TRIED_DEVICES[kind]]
             self._kinds = tried if all(fits) else [DIAGONAL]
             if self._kinds == [DIAGONAL] and not (recipe.wanted or recipe.robust):
                 return {}
@@ -73,8 +70,7 @@ class FleetTraining:
         return {name: (number, size / count) for number, (name, count) in enumerate(counts.items())}
 
     def _each(self, work: Callable[[Any], Any], items: list[Any]) -> list[Any]:
-        with ThreadPoolExecutor(self._runner.threads) as pool:
-            return list(pool.map(on_samples()(work), items))
+        return map_on_samples(work, items, self._runner.threads)
 
     def _split(self, sample: Sample, devices: int) -> list[Floats]:
         """Each device's cells, and last an even sample of all."""

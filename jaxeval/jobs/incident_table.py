@@ -77,7 +77,7 @@ class IncidentTable:
             if group or name == NO_GROUP or name in files:  # Without groups, a name picks out a file.
                 key = NO_GROUP if not group else files.get(name, name) if keyed else name
                 self._spans.setdefault(key, []).append((number, start, max(end, start + 1)))
-        self.files, self.used = archive.files, np.zeros(len(spans), np.bool_)
+        self.used = np.zeros(len(spans), np.bool_)
 
     def faults(self, devices: pa.ChunkedArray, starts: Micros, ends: Micros) -> NDArray[np.bool_]:
         """Of windows in order of device and time. An incident without a device is the whole fleet's."""

@@ -1,6 +1,7 @@
 """Giving a task's cells to densities."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Any
 
@@ -58,3 +59,8 @@ def on_samples() -> Iterator[None]:
     """For the driver's own work. It uses the CPU whatever runs the tasks, so that no choice depends on that."""
     with Wish("auto", kernels=True).devices()[0].scope():
         yield
+
+
+def map_on_samples(work: Callable[[Any], Any], items: Sequence[Any], threads: int) -> list[Any]:
+    with ThreadPoolExecutor(threads) as pool:
+        return list(pool.map(on_samples()(work), items))

@@ -25,13 +25,17 @@ from jaxeval.jobs.scoring import log_density
 from jaxeval.summary import Summary
 
 #: `auto` tries a kind up to this many features.
-TRIED_FEATURES = {DIAGONAL: math.inf, FULL: 1000, MIXTURE: 300}
+_TRIED_FEATURES = {DIAGONAL: math.inf, FULL: 1000, MIXTURE: 300}
 #: The blocks of rows that give a likelihood's standard error.
 _BLOCKS = 20
 #: The least gain in average precision that counts.
 _LEAST_LEAD = 0.01
 #: Features are dropped only on this many independent faults, and for this gain in all.
 _DROP_INCIDENTS, _DROP_LEAD, _DROP_ROUNDS = 20, 0.05, 8
+
+
+def tried_kinds(features: int) -> list[str]:
+    return [kind for kind, most in _TRIED_FEATURES.items() if features <= most]
 
 
 class Judges:
@@ -191,6 +195,6 @@ def select(
         "by": "labels" if best else "likelihood",
         "reason": reason,
         "dropped": [name for name in base.features if name not in chosen.density.shaping.features],
-        "not_tried": [kind for kind in TRIED_FEATURES if kind not in kinds],
+        "not_tried": [kind for kind in _TRIED_FEATURES if kind not in kinds],
         "candidates": [each.row(best, each is chosen) for each in candidates],
     }

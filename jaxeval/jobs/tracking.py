@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from jaxeval.archive.archive import Archive
-from jaxeval.archive.clock import Clock, UnusableTimes, time_columns
+from jaxeval.archive.clock import Clock, time_columns
 from jaxeval.archive.groups import Groups, Members
 from jaxeval.archive.labels import FAULT, HEALTHY, Codes
 from jaxeval.archive.tasks import Task
@@ -153,11 +153,11 @@ class Following:
             if self._source.reader.groups:
                 self._source.reader.groups.require_few(len(ordering))
 
-    def _repeated(self, found: Repeated, clock: Clock) -> UnusableTimes:
+    def _repeated(self, found: Repeated, clock: Clock) -> InputError:
         groups, place = self._source.reader.groups, self._source.archive.name
         whose = f" and {groups.name} {found.device!r}" if groups else ""
         remedy = "Remove" if groups else "If they are of different devices, name that column with --group. Or remove"
-        return UnusableTimes(
+        return InputError(
             f"{place} has more than one row for {clock.name} {clock.spell(found.time)}{whose}. "
             f"{remedy} the repeats, or make windows of such readings with `jaxeval windows`."
         )

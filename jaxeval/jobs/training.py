@@ -4,7 +4,6 @@ A first pass takes moments and samples. Whatever must be chosen is chosen on tho
 density that the first pass could not give takes a second.
 """
 
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -26,8 +25,8 @@ from jaxeval.execution.runner import Runner
 from jaxeval.jobs.model import Model
 from jaxeval.jobs.recipe import AUTO, Recipe
 from jaxeval.jobs.sample import Quota, Sample, Samplers, bounded
-from jaxeval.jobs.scoring import on_samples
-from jaxeval.jobs.selection import TRIED_FEATURES, Judges, select
+from jaxeval.jobs.scoring import map_on_samples, on_samples
+from jaxeval.jobs.selection import Judges, select, tried_kinds
 from jaxeval.jobs.source import Source, name_counts
 from jaxeval.jobs.split import TRAIN, VALIDATION, Split
 from jaxeval.jobs.survey import Survey, Totals
@@ -155,10 +154,10 @@ class Training:
             aside = held_out(train.size)[0]
             train, calm = train.only(~aside), train.only(aside) if aside.any() else None
         judges = Judges(calm, faults, len(shapings[0].inputs))
-        kinds = [kind for kind, most in TRIED_FEATURES.items() if len(shapings[0].features) <= most]
-        work = on_samples()(lambda shaping: list(estimates(kinds, shaping, train.cells, self._recipe.seed).values()))
-        with ThreadPoolExecutor(self._runner.threads) as pool:
-            fitted = list(pool.map(work, shapings))
+        kinds, seed = tried_kinds(len(shapings[0].features)), self._recipe.seed
+        fitted = map_on_samples(
+            lambda shaping: list(estimates(kinds, shaping, train.cells, seed).values()), shapings, self._runner.threads
+        )
         density, self._about["selection"] = select(fitted, judges, train.size, drop=self._recipe.drop)
         assert isinstance(density, Density)
         return density
@@ -172,7 +171,7 @@ class Training:
             raise self._too_sparse()
         shaping = replace(shaping, transforms=recipe.transforms(shaping, train.cells, place, auto=False))
         if recipe.robust:
-            tried = [kind for kind, most in TRIED_FEATURES.items() if len(shaping.features) <= most]
+            tried = tried_kinds(len(shaping.features))
             screen = find_screen(tried[-1] if recipe.kind == AUTO else recipe.kind, shaping, train.cells, recipe.seed)
             odd = screen.pilot.scores(train.cells) < screen.cut
             self._screen, self._about["trimmed"], train = screen, int(odd.sum()), train.only(~odd)
