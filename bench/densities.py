@@ -123,10 +123,10 @@ def auto(options):
         with tempfile.TemporaryDirectory() as out:
             command = [sys.executable, "-m", "jaxeval", "run", path, "--label", "fault", "--out", out, "--kind"]
             whole[encoding] = interleaved(
-                {n: partial(process, run_parts, [*command, k]) for n, k in kinds.items()}, min(options.rounds, 3)
+                {n: partial(process, [*command, k]) for n, k in kinds.items()}, min(options.rounds, 3)
             )
     print_ratios("run with auto on 2,000,000 × 256, warm", in_python)
-    print_ratios("The same as a whole process, run_parts, with --out", whole)
+    print_ratios("The same as a whole process, with --out", whole)
 
 
 if __name__ == "__main__":
