@@ -16,6 +16,9 @@ from jaxeval.archive.part import Layout, Part
 from jaxeval.archive.paths import find_files
 from jaxeval.errors import InputError, listing
 
+#: Conditions that a row must all meet.
+Where = str | Sequence[str] | None
+
 
 def fold(name: str) -> str:
     """Names that differ only in letter case or outer spaces are the same name."""
@@ -125,11 +128,13 @@ def as_patterns(data: Any) -> list[str] | None:
     return list(map(os.fspath, items)) if all(isinstance(item, str | os.PathLike) for item in items) else None
 
 
-def open_archive(data: Any, label: Any = None) -> tuple[Archive, str | None]:
+def open_archive(data: Any, label: Any = None, where: Where = None) -> tuple[Archive, str | None]:
     """Opens paths or in-memory data.
 
     `label` is a column name, which is handed back, or the labels themselves, which become a column.
     """
+    if where:
+        raise InputError("--where is not available yet.")
     named = label is None or isinstance(label, str)
     if (patterns := as_patterns(data)) is not None:
         if not named:

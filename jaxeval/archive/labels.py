@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from jaxeval.archive.archive import Archive, fold, open_archive
+from jaxeval.archive.archive import Archive, Where, fold, open_archive
 from jaxeval.archive.columns import Column, distinct_text, is_numeric, is_text, numbers, plain_type
 from jaxeval.archive.tasks import Task
 from jaxeval.errors import InputError, listing
@@ -126,9 +126,9 @@ def labels_of(archive: Archive, name: str | None, positive: Positive) -> Labels 
     return None if name is None else Labels(archive, name, positive)
 
 
-def open_labelled(data: Any, label: Any, positive: Positive) -> tuple[Archive, Labels | None]:
+def open_labelled(data: Any, label: Any, positive: Positive, where: Where = None) -> tuple[Archive, Labels | None]:
     """Opens data that is to be judged, and so needs rows."""
-    archive, name = open_archive(data, label)
+    archive, name = open_archive(data, label, where)
     if not archive.rows:
         raise InputError(f"{archive.name} has no rows. Give data with some windows.")
     return archive, labels_of(archive, name, positive)

@@ -29,6 +29,9 @@ Beta = Annotated[str | None, text("B", "The beta of the F-beta that is shown. De
 Threshold = Annotated[str | None, text("T", "Alert when score < T. Default: the model's.")]
 Epsilon = Annotated[str | None, text("E", "Alert when density < E.")]
 SummaryOut = Annotated[str | None, text("DIR", "Where to write the summary.")]
+Where = Annotated[
+    list[str] | None, text("CONDITION", "Read only these rows, as in \"time >= '2026-03-01'\". Repeatable.")
+]
 Positive = Annotated[str | None, text("VALUE", "The label values that mean a fault; all others are healthy.")]
 Features = Annotated[list[str] | None, text("COLS", "Comma-separated names or globs. Default: the numeric columns.")]
 Exclude = Annotated[list[str] | None, text("COLS", "Comma-separated names or globs to leave out.")]

@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from jaxeval.archive.archive import Where
 from jaxeval.archive.columns import to_arrow
 from jaxeval.archive.labels import UNVERIFIED, Positive, open_labelled
 from jaxeval.archive.outputs import PathLike, write_parquet
@@ -71,6 +72,7 @@ def audit(
     seed: int = 0,
     positive: Positive = None,
     memory: int | str = DEFAULT_MEMORY,
+    where: Where = None,
     device: str = "auto",
     scheduler: str | None = None,
     executor: Any = None,
@@ -82,7 +84,7 @@ def audit(
         raise InputError("An audit samples the windows that have no label. Name the column with --label.")
     wanted, budget = count(size, "--size", 1, MOST_SAMPLED), budget_bytes(memory)
     hardware = Hardware(device, scheduler, executor, threads, progress)
-    archive, labels = open_labelled(hardware.admit(data), hardware.admit(label), positive)
+    archive, labels = open_labelled(hardware.admit(data), hardware.admit(label), positive, where)
     detector, name = Detector.of(archive, model, score, anomalous), labels.name if labels else None
 
     with (

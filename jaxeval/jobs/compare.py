@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxeval.archive.annotations import Annotations
-from jaxeval.archive.archive import Archive
+from jaxeval.archive.archive import Archive, Where
 from jaxeval.archive.labels import FAULT, HEALTHY, Codes, Labels, Positive, open_labelled
 from jaxeval.archive.outputs import PathLike
 from jaxeval.archive.staging import staged
@@ -184,6 +184,7 @@ def compare(
     weight: str | None = None,
     out: PathLike | None = None,
     memory: int | str = DEFAULT_MEMORY,
+    where: Where = None,
     device: str = "auto",
     scheduler: str | None = None,
     executor: Any = None,
@@ -201,7 +202,7 @@ def compare(
     if judging.rule.on_events:
         raise InputError(f"`compare` counts windows, so it cannot --choose {choose}. Use `sweep --time` on each.")
     hardware = Hardware(device, scheduler, executor, threads, progress)
-    archive, labels = open_labelled(hardware.admit(data), hardware.admit(label), positive)
+    archive, labels = open_labelled(hardware.admit(data), hardware.admit(label), positive, where)
     annotations, detectors = judging.annotations(archive, labels), _detectors(archive, model, score)
     features, seconds = max(each.cost for each in detectors.values())
     seconds *= sum(each.cost[0] for each in detectors.values()) / max(features, 1)

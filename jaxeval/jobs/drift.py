@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from jaxeval.archive.archive import Where
 from jaxeval.archive.labels import Positive, open_labelled
 from jaxeval.archive.outputs import PathLike
 from jaxeval.archive.staging import staged
@@ -62,6 +63,7 @@ def drift(
     weight: str | None = None,
     out: PathLike | None = None,
     memory: int | str = DEFAULT_MEMORY,
+    where: Where = None,
     device: str = "auto",
     scheduler: str | None = None,
     executor: Any = None,
@@ -76,7 +78,7 @@ def drift(
         raise InputError("Precision needs to know which windows are faults. Name the column with --label.")
     judging, budget, limit = Judging("f1", weight=weight), budget_bytes(memory), one_threshold(threshold, epsilon)
     hardware = Hardware(device, scheduler, executor, threads, progress)
-    periods = [open_labelled(hardware.admit(data), label, positive) for data in (before, after)]
+    periods = [open_labelled(hardware.admit(data), label, positive, where) for data in (before, after)]
     archives = [archive for archive, _ in periods]
     annotations = [judging.annotations(*period) for period in periods]
     detector = Detector.of(archives[0], model, score, anomalous)

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
-from jaxeval.archive.archive import open_archive
+from jaxeval.archive.archive import Where, open_archive
 from jaxeval.archive.clock import time_columns
 from jaxeval.archive.features import Names, choose_features
 from jaxeval.archive.labels import Positive, labels_of
@@ -62,6 +62,7 @@ def fit(
     pooled: bool = False,
     seed: int = 0,
     out: PathLike | None = None,
+    where: Where = None,
     device: str = "auto",
     scheduler: str | None = None,
     executor: Any = None,
@@ -81,7 +82,7 @@ def fit(
     )
     tracking = Tracking.of(group, time, every, persist)
     hardware = Hardware(device, scheduler, executor, threads, progress)
-    archive, label = open_archive(hardware.admit(data), hardware.admit(label))
+    archive, label = open_archive(hardware.admit(data), hardware.admit(label), where)
     labels = labels_of(archive, label, positive)
     tracking = tracking.timed(archive)
     roles = tracking.roles(archive) | {labels.name if labels else None: "label"}

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from jaxeval.archive.archive import Where
 from jaxeval.archive.features import Names
 from jaxeval.archive.labels import FAULT, HEALTHY, Positive
 from jaxeval.archive.outputs import PathLike
@@ -176,6 +177,7 @@ def run(
     out: PathLike | None = None,
     curve_points: int | str = CURVE_POINTS,
     memory: int | str = DEFAULT_MEMORY,
+    where: Where = None,
     device: str = "auto",
     scheduler: str | None = None,
     executor: Any = None,
@@ -212,6 +214,7 @@ def run(
         exclude=exclude,
         tracking=Tracking.of(group, time, every, persist),
         split=split,
+        where=where,
         judging=judging,
         recipe=recipe,
         threads=hardware.threads,

@@ -5,7 +5,7 @@ from itertools import combinations
 from typing import Any
 
 from jaxeval.archive.annotations import Annotations
-from jaxeval.archive.archive import Archive, open_archive
+from jaxeval.archive.archive import Archive, Where, open_archive
 from jaxeval.archive.clock import time_columns
 from jaxeval.archive.features import Names, choose_features, find_features
 from jaxeval.archive.labels import Labels, Positive, open_labelled
@@ -47,6 +47,7 @@ class RunInputs:
         exclude: Names,
         tracking: Tracking,
         split: str,
+        where: Where,
         judging: Judging,
         recipe: Recipe,
         threads: int,
@@ -61,12 +62,12 @@ class RunInputs:
         self.annotations: dict[int, Annotations | None] = {TRAIN: None}
         for part, rows in data.items():
             if part < self.judged:  # Rows that only train need no labels.
-                archive = self.archives[part] = open_archive(rows)[0]
+                archive = self.archives[part] = open_archive(rows, where=where)[0]
                 self.labels[part] = (
                     None if label is None or archive.find(label) is None else Labels(archive, label, positive)
                 )
             else:
-                self.archives[part], self.labels[part] = open_labelled(rows, label, positive)
+                self.archives[part], self.labels[part] = open_labelled(rows, label, positive, where)
                 self.annotations[part] = judging.annotations(self.archives[part], self.labels[part])
         self.tracking = tracking.timed(self.archives[self.judged], judging.rule)
         time = self.tracking.time

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from jaxeval.archive.archive import open_archive
+from jaxeval.archive.archive import Where, open_archive
 from jaxeval.archive.columns import to_arrow
 from jaxeval.archive.features import Names, match
 from jaxeval.archive.outputs import PathLike, write_parquet, write_part
@@ -113,6 +113,7 @@ def score(
     time: str | None = None,
     every: str | float | None = None,
     persist: str | tuple[int, int] | None = None,
+    where: Where = None,
     device: str = "auto",
     scheduler: str | None = None,
     executor: Any = None,
@@ -128,7 +129,7 @@ def score(
     limit = one_threshold(threshold, epsilon)
     limit = fitted.threshold if limit is None else limit
     hardware = Hardware(device, scheduler, executor, threads, progress)
-    archive, _ = open_archive(hardware.admit(data))
+    archive, _ = open_archive(hardware.admit(data), where=where)
     tracking = Tracking.of(group, time, every, persist, fitted).timed(archive)
     kept = kept_types(archive, match(archive, keep, "--keep"))
     own = [("log_density", pa.float64()), ("score", pa.float64())]

@@ -3,6 +3,7 @@
 import os
 from typing import TYPE_CHECKING, Any
 
+from jaxeval.archive.archive import Where
 from jaxeval.archive.labels import Positive, open_labelled
 from jaxeval.archive.outputs import PathLike
 from jaxeval.archive.staging import staged
@@ -48,6 +49,7 @@ def sweep(
     out: PathLike | None = None,
     curve_points: int | str = CURVE_POINTS,
     memory: int | str = DEFAULT_MEMORY,
+    where: Where = None,
     device: str = "auto",
     scheduler: str | None = None,
     executor: Any = None,
@@ -59,7 +61,7 @@ def sweep(
     budget, given = budget_bytes(memory), gather(threshold, epsilon, thresholds)
     curve_limit(curve_points)
     hardware = Hardware(device, scheduler, executor, threads, progress)
-    archive, labels = open_labelled(hardware.admit(data), hardware.admit(label), positive)
+    archive, labels = open_labelled(hardware.admit(data), hardware.admit(label), positive, where)
     annotations = judging.annotations(archive, labels)
     detector = Detector.of(archive, model, score, anomalous)
     detector.refuse_epsilon(epsilon)
