@@ -59,6 +59,7 @@ def as_column(values: Any, what: str) -> Column:
 
 class MemoryPart:
     name = "the data"
+    version: tuple[Any, ...] | None = None
 
     def __init__(self, data: Any) -> None:
         self.columns: dict[str, Column] = {}

@@ -80,6 +80,7 @@ class ParquetPart:
     footer: pq.FileMetaData | None
     #: What the file is, if jaxeval wrote it.
     role: str | None
+    version: tuple[Any, ...] | None
     homes: Sequence[Any] = field(default=(), init=False)
 
     @cached_property
@@ -157,6 +158,7 @@ def parquet_parts(paths: Sequence[str], keys: dict[str, str | None] | None = Non
         groups = [footer.row_group(group).num_rows for group in range(footer.num_row_groups)]
         footer_bytes += footer.serialized_size
         kept = footer if footer_bytes <= _FOOTER_BYTES or not parts else None
-        place, size = str(Path(path).absolute()), os.path.getsize(path)
-        parts.append(ParquetPart(path, place, layout, groups, size, leaves, keys, kept, parquet_role(footer)))
+        place, found = str(Path(path).absolute()), os.stat(path)
+        version, role = (place, found.st_size, found.st_mtime_ns, *keys.items()), parquet_role(footer)
+        parts.append(ParquetPart(path, place, layout, groups, found.st_size, leaves, keys, kept, role, version))
     return parts

@@ -41,6 +41,8 @@ class Part(Protocol):
     groups: Sequence[int]
     #: For data that stays on GPUs, each group's device.
     homes: Sequence[Any]
+    #: Plain values that change whenever its rows may have, and are alike in every process. None for data in memory.
+    version: tuple[Any, ...] | None
 
     def read(self, groups: range, names: Sequence[str], *, threads: bool) -> Iterator[Column]:
         """The named columns over these groups, decoded as they are asked for."""
