@@ -2,7 +2,6 @@
 
 import os
 import re
-import secrets
 import socket
 from collections.abc import Iterable
 from pathlib import Path
@@ -17,7 +16,7 @@ from jaxeval.summary import MARK
 PathLike = str | os.PathLike[str]
 
 #: Parquet files with these roles are results, not data.
-RESULT_ROLES = ("scores", "curve", "alerts", "audit")
+RESULT_ROLES = ("scores", "curve", "alerts", "audit", "pages", "periods")
 PART_NAME = re.compile(r"part-\d+\.parquet")
 _GROUP_ROWS = 1 << 17
 _GROUP_BYTES = 128 << 20
@@ -26,10 +25,6 @@ _GROUP_BYTES = 128 << 20
 def parquet_role(footer: pq.FileMetaData) -> str | None:
     role = (footer.metadata or {}).get(MARK.encode())
     return None if role is None else role.decode(errors="replace")
-
-
-def draft_path(folder: Path, role: str) -> Path:
-    return folder / f".{role}.{secrets.token_hex(6)}.tmp"
 
 
 def write_parquet(path: Path, role: str, schema: pa.Schema, tables: Iterable[pa.Table], **options: Any) -> None:
@@ -52,12 +47,12 @@ def write_parquet(path: Path, role: str, schema: pa.Schema, tables: Iterable[pa.
 
 def write_part(folder: Path, role: str, number: int, table: pa.Table) -> None:
     """One of a folder's files, named so that they sort by number. Writing it again leaves the same one file."""
-    draft = draft_path(folder, "part")
+    draft = folder / f".{os.urandom(6).hex()}.tmp"
     try:
         write_parquet(draft, role, table.schema, [table])
         draft.replace(folder / f"part-{number:08}.parquet")
     except (FileNotFoundError, PermissionError) as error:
         raise InputError(
-            f"A worker on {socket.gethostname()} cannot write to {folder.parent}: {os.strerror(error.errno or 0)}. "
-            "Choose an --out that every worker has under the same path."
+            f"A worker on {socket.gethostname()} cannot write to {folder.parent.parent}: "
+            f"{os.strerror(error.errno or 0)}. Choose an --out that every worker has under the same path."
         ) from error

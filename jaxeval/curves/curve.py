@@ -138,7 +138,7 @@ class Curve:
                 types[name] = Caught(tp, fn, *map(Mass, weights, squares, [another] * 2))
         return found
 
-    def ledgers(self, thresholds: Scores) -> list[Ledger]:
+    def ledgers(self, thresholds: Scores, *, detail: bool = True) -> list[Ledger]:
         values, nothing = self.sign * thresholds, [None] * len(thresholds)
         columns: list[Iterable[Any]] = [
             thresholds.tolist(),
@@ -154,7 +154,7 @@ class Curve:
         ]
         if not (self.events and self.followed and (blocks := self.followed.blocks)):
             return found
-        events = self.events.summaries(self.tally, values, detail=len(values) <= MOST_FULL_POINTS)
+        events = self.events.summaries(self.tally, values, detail=detail and len(values) <= MOST_FULL_POINTS)
         clumps = Cells(blocks.incident, blocks.burst, blocks.incident, 1)
         return [
             replace(ledger, events=own, dependence=Dependence(cells, clumps))

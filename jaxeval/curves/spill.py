@@ -1,9 +1,11 @@
 """Arrays set aside on disk."""
 
+import os
 import re
 import tempfile
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import IO, Any, TypeAlias
 
 import numpy as np
@@ -26,6 +28,15 @@ def budget_bytes(memory: int | str) -> int:
     return int(float(size[1]) * (1024 if size[3] else 1000) ** " kmgt".index(size[2] or " "))
 
 
+@contextmanager
+def _explained() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        cause = f"Cannot spill scores to {tempfile.gettempdir()}: {error.strerror}. Set TMPDIR or raise --memory."
+        raise OSError(error.errno, cause) from error
+
+
 class Spill:
     """Keeps arrays in memory up to `budget` bytes, and the rest in a temporary file.
 
@@ -42,18 +53,15 @@ class Spill:
         if (size := values.dtype.itemsize * len(values)) <= self._room:
             self._room -= size
             return lambda: values
-        if self._file is None:
-            self._file = tempfile.TemporaryFile(prefix="jaxeval-")  # noqa: SIM115
-            weakref.finalize(self, self._file.close)
         offset, count, dtype = self.spilled, len(values), values.dtype
-        try:
+        with _explained():
+            if self._file is None:
+                self._file = tempfile.TemporaryFile(prefix="jaxeval-")  # noqa: SIM115
+                weakref.finalize(self, self._file.raw.close)  # Without the flush, which a full disk would fail again.
             self._file.seek(offset)
             for start in range(0, count, _WRITE_SCORES):
                 self._file.write(np.asarray(values[start : start + _WRITE_SCORES]).data)
             self._file.flush()
-        except OSError as error:
-            cause = f"Cannot spill scores to {tempfile.gettempdir()}: {error.strerror}. Set TMPDIR or raise --memory."
-            raise OSError(error.errno, cause) from error
         self.spilled += size
         return lambda: self._map(offset, count, dtype)
 
@@ -62,7 +70,9 @@ class Spill:
         if 8 * count <= self._room or not count:
             self._room -= 8 * count
             return np.zeros(count)
-        with tempfile.TemporaryFile(prefix="jaxeval-") as file:
+        with _explained(), tempfile.TemporaryFile(prefix="jaxeval-") as file:
+            if hasattr(os, "posix_fallocate"):  # Filling a sparse file on a full disk would end the process.
+                os.posix_fallocate(file.fileno(), 0, 8 * count)
             return np.asarray(np.memmap(file, np.float64, "w+", shape=(count,)))
 
     def _map(self, offset: int, count: int, dtype: np.dtype[Any]) -> Scores:

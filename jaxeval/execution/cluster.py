@@ -94,6 +94,7 @@ class Cluster:
             require_version(version, jaxeval.__version__, "The scheduler")
 
     def require_paths(self, paths: Sequence[str]) -> None:
+        paths = [path for path in paths if "://" not in path]
         if not (self._whole and paths):
             return
         sample = [str(Path(path).absolute()) for path in [*paths[:: -(-len(paths) // _SAMPLED_PATHS)], paths[-1]]]
