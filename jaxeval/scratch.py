@@ -5,19 +5,18 @@ The hold is a lock on a file inside, which the system drops however the process 
 
 import errno
 import os
-import re
 import shutil
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-_SCRATCH = r"\.jaxeval-[0-9a-f]{16}\.tmp"
+_PREFIX = ".jaxeval-scratch-"
 
 
 def _fresh(parent: Path) -> Path:
-    return parent / f".jaxeval-{os.urandom(8).hex()}.tmp"
+    return parent / (_PREFIX + os.urandom(8).hex())
 
 
 def require_private(found: os.stat_result) -> None:
@@ -78,14 +77,17 @@ class Hold:
         shutil.rmtree(folder, ignore_errors=True)
 
 
-def abandoned(parent: Path, pattern: str) -> Iterator[Hold]:
-    """The folders with such names that no live job holds. Each is held until the next is asked for."""
-    names = []
+def named(parent: Path, prefix: str) -> list[Path]:
     with suppress(OSError):
-        names = list(filter(re.compile(pattern).fullmatch, os.listdir(parent)))
-    for name in names:
+        return [parent / name for name in os.listdir(parent) if name.startswith(prefix)]
+    return []
+
+
+def abandoned(folders: Iterable[Path]) -> Iterator[Hold]:
+    """Those that no live job holds. Each is held until the next is asked for."""
+    for folder in folders:
         try:
-            hold = Hold(parent / name)
+            hold = Hold(folder)
         except OSError:
             continue
         try:
@@ -96,7 +98,7 @@ def abandoned(parent: Path, pattern: str) -> Iterator[Hold]:
 
 
 def clear_abandoned(parent: Path) -> None:
-    for hold in abandoned(parent, _SCRATCH):
+    for hold in abandoned(named(parent, _PREFIX)):
         hold.remove()
 
 

@@ -45,12 +45,17 @@ def write_parquet(path: Path, role: str, schema: pa.Schema, tables: Iterable[pa.
             writer.write_table(pa.concat_tables(held))
 
 
+def part_path(folder: Path, number: int) -> Path:
+    """Named so that they sort by number."""
+    return folder / f"part-{number:08}.parquet"
+
+
 def write_part(folder: Path, role: str, number: int, table: pa.Table) -> None:
-    """One of a folder's files, named so that they sort by number. Writing it again leaves the same one file."""
+    """One of a folder's files. Writing it again leaves the same one file."""
     draft = folder / f".{os.urandom(6).hex()}.tmp"
     try:
         write_parquet(draft, role, table.schema, [table])
-        draft.replace(folder / f"part-{number:08}.parquet")
+        draft.replace(part_path(folder, number))
     except (FileNotFoundError, PermissionError) as error:
         raise InputError(
             f"A worker on {socket.gethostname()} cannot write to {folder.parent.parent}: "

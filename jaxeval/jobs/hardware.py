@@ -1,18 +1,29 @@
 """Where a job runs: the options that say so, and the runner that they give for its data."""
 
+import os
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from pathlib import Path
 from typing import Any
 
 from jaxeval.archive.archive import Archive
+from jaxeval.archive.outputs import PathLike
+from jaxeval.archive.staging import destination
+from jaxeval.archive.tasks import Task
 from jaxeval.errors import InputError
 from jaxeval.execution.arrays import admit
+from jaxeval.execution.checkpoints import Checkpoints, resume_after
 from jaxeval.execution.devices import Wish, parse_device
 from jaxeval.execution.runner import Runner, thread_count
 
 #: What a core spends on sorting one score, and an estimate of what it spends on sending a GPU four bytes.
 _SORT_SECONDS = 25e-9
 _SEND_SECONDS = 0.5e-9
+
+
+def _rows_of(task: Task) -> Any:
+    pieces = [(each.part.name, each.part.version, each.first_row, each.rows, each.spelling) for each in task.pieces]
+    return task.index, task.start, pieces
 
 
 class Hardware:
@@ -47,11 +58,27 @@ class Hardware:
             saving += archive.rows * (per_row + sorts * _SORT_SECONDS)
         return Wish(self._choice, kernels=features > 0, saving=saving)
 
+    def _checkpoints(self, archives: Sequence[Archive], place: Path | None) -> Checkpoints | None:
+        """Nothing tells whether data in memory is what a stopped job had."""
+        if (after := resume_after()) is None or any(part.version is None for each in archives for part in each.parts):
+            return None
+        subject = [name if "://" in name else os.path.abspath(name) for name in (each.name for each in archives)]
+        return Checkpoints(subject, _rows_of, after, place, quiet=self._progress is False)
+
     @contextmanager
     def runner(
-        self, archives: Sequence[Archive], features: int = 0, cell_seconds: float = 0.0, *, sorts: bool = False
+        self,
+        archives: Sequence[Archive],
+        features: int = 0,
+        cell_seconds: float = 0.0,
+        *,
+        sorts: bool = False,
+        parts: PathLike | None = None,
     ) -> Iterator[Runner]:
-        """For a job whose kernels take `cell_seconds` of a core for each of a window's `features`."""
+        """For a job whose kernels take `cell_seconds` of a core for each of a window's `features`.
+
+        `parts` is the folder that a cluster's workers would write.
+        """
         with ExitStack() as stack:
             cluster = None
             if self._remote and all(archive.files for archive in archives):
@@ -62,4 +89,5 @@ class Hardware:
             elif self._remote:
                 archives[0].notes.append("Workers read only files, so with data in memory this job ran here.")
             wish = self._wish(archives, features, cell_seconds, sorts and cluster is None)
-            yield stack.enter_context(Runner(self.threads, self._progress, wish, cluster))
+            checkpoints = self._checkpoints(archives, destination(parts).parent if cluster and parts else None)
+            yield stack.enter_context(Runner(self.threads, self._progress, wish, cluster, checkpoints))
