@@ -96,7 +96,9 @@ def test_ledger_ratios_and_projection():
 
 
 @pytest.mark.parametrize("seed", range(40))
-def test_matches_scikit_learn_and_loops(seed, small_tasks):
+def test_matches_scikit_learn_and_loops(seed, small_tasks, monkeypatch):
+    if seed % 3 == 0:
+        monkeypatch.setattr("jaxeval.curves.segments._CACHED_SCORES", 3)
     scores, fault = sample(seed)
     given = np.random.default_rng(seed).choice(np.append(scores, scores + 0.5), 10)
     result = high(scores, fault, thresholds=given, memory=[600, "1GB"][seed % 2], threads=1 + seed % 4)

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -173,7 +174,10 @@ class Curve:
             choice = Choice(rule if self.tally.faults.total() else rule.without_faults(), self.standing, self.rounding)
             choice.offer(self._no_alerts())
         areas = areas if self.tally.faults.count else None
-        for segment in self._segments() if areas or choice else []:
+        pieces = self._segments()
+        if not any(map(self.tally.faults.carries, (WEIGHT, COST))):  # Sums are looked up in every run for each piece.
+            pieces = chain.from_iterable(map(Segment.cached, pieces))
+        for segment in pieces if areas or choice else []:
             points = segment.fault_points()
             standing = self.standing(points)
             if areas:

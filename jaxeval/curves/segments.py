@@ -15,6 +15,7 @@ Counts = NDArray[np.int64]
 #: About how many scores a segment holds, and how many samples mark out one.
 SEGMENT_SCORES = 1 << 19
 _SAMPLES = 128
+_CACHED_SCORES = 1 << 15
 #: Past this many runs a segment grows with them, so that it still reads a useful length of each.
 _RUNS_PER_SEGMENT = 256
 _PIVOTS_AT_ONCE = 256
@@ -108,12 +109,22 @@ class Segment:
 
     def finer(self) -> Iterator["Segment"]:
         """This segment in pieces that are small enough for `all_points`."""
-        healthy, faults = self.healthy, self.faults
-        if len(healthy.values) + len(faults.values) <= 2 * SEGMENT_SCORES:
+        if len(self.healthy.values) + len(self.faults.values) <= 2 * SEGMENT_SCORES:
             return iter([self])
+        return self._pieces(SEGMENT_SCORES, SEGMENT_SCORES)
+
+    def cached(self) -> Iterator["Segment"]:
+        """This segment in pieces whose `fault_points` stay in a core's cache. One on a device stays whole."""
+        on_host = isinstance(self.healthy.values, np.ndarray) and isinstance(self.faults.values, np.ndarray)
+        if not on_host or len(self.faults.values) <= 2 * _CACHED_SCORES:
+            return iter([self])
+        return self._pieces(None, _CACHED_SCORES)
+
+    def _pieces(self, most_healthy: int | None, most_faults: int) -> Iterator["Segment"]:
+        healthy, faults = self.healthy, self.faults
         classes = [
-            _Class([lambda: healthy.values], SEGMENT_SCORES, healthy.before),
-            _Class([lambda: faults.values], SEGMENT_SCORES, faults.before),
+            _Class([lambda: healthy.values], most_healthy, healthy.before),
+            _Class([lambda: faults.values], most_faults, faults.before),
         ]
         return _cut(classes, self.following)
 
