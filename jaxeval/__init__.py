@@ -13,6 +13,8 @@ if TYPE_CHECKING:
     from jaxeval.curves.ledger import Ledger
     from jaxeval.jobs.answer import Answer
     from jaxeval.jobs.audit import audit
+    from jaxeval.jobs.backtest import backtest
+    from jaxeval.jobs.backtest_result import BacktestResult
     from jaxeval.jobs.calculator import ledger
     from jaxeval.jobs.compare import CompareResult, compare
     from jaxeval.jobs.drift import drift
@@ -27,6 +29,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Answer",
+    "BacktestResult",
     "CompareResult",
     "InputError",
     "Ledger",
@@ -37,6 +40,7 @@ __all__ = [
     "SynthResult",
     "__version__",
     "audit",
+    "backtest",
     "compare",
     "drift",
     "fit",
@@ -54,6 +58,8 @@ _HOMES = {
     "curves.ledger": ["Ledger"],
     "jobs.answer": ["Answer"],
     "jobs.audit": ["audit"],
+    "jobs.backtest": ["backtest"],
+    "jobs.backtest_result": ["BacktestResult"],
     "jobs.calculator": ["ledger"],
     "jobs.compare": ["CompareResult", "compare"],
     "jobs.drift": ["drift"],

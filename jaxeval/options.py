@@ -79,6 +79,12 @@ def duration(value: Any, place: str) -> tuple[float, bool]:
     return float(Decimal(found[1]) * Decimal(str(unit))), bool(found[2])
 
 
+def duration_text(value: Any, place: str) -> str:
+    """As a model stores it."""
+    seconds = duration(value, place)[0]
+    return f"{seconds:f}".rstrip("0").rstrip(".") + "s" if isinstance(value, timedelta) else str(value)
+
+
 def named_pairs(settings: Settings, separator: str) -> list[tuple[str, str]]:
     """Each `key=value`, or `("", value)`. `separator` matches between them in one string."""
     if isinstance(settings, Mapping):

@@ -18,6 +18,7 @@ from jaxeval.cli.main import app
 ROOT = Path(__file__).parent.parent
 
 jax.config.update("jax_num_cpu_devices", 3)  # They stand in for several GPUs.
+os.environ["JAXEVAL_RESUME_AFTER"] = "never"  # Or a slow job that a test makes fail would leave its tasks behind.
 
 
 @pytest.fixture(scope="session")

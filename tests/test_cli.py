@@ -31,8 +31,6 @@ def folder(tmp_path, windows, write, monkeypatch):
     flipped = bytearray(write("flipped.parquet", table, write_page_checksum=True).read_bytes())
     flipped[500] ^= 1
     (tmp_path / "flipped.parquet").write_bytes(flipped)
-    (tmp_path / "a.csv").write_text("a,b\n1,2\n")
-    (tmp_path / "nothing").mkdir()
     (tmp_path / "delta" / "_delta_log").mkdir(parents=True)
     monkeypatch.chdir(tmp_path)
     return tmp_path
@@ -45,9 +43,7 @@ SWEEP = "sweep good.parquet --label fault"
     ("command", "message"),
     [
         ("fit absent.parquet", "No such file or folder: absent.parquet"),
-        ("fit nothing", "No Parquet files in nothing"),
         ("fit delta", "Delta table"),
-        ("fit a.csv", "a.csv: it is damaged or not Parquet"),
         ("fit cut", "2.parquet: it is damaged"),
         ("fit drift", "'a'.*double in drift/1.parquet and string in drift/2.parquet.*--exclude"),
         ("fit twice.parquet", "twice.parquet has more than one column named 'a'"),

@@ -52,7 +52,7 @@ def test_round_trip_without_pickle(windows, tmp_path):
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"header": FORMAT_1 | {"format": 3}}, "Upgrade"),
+        ({"header": FORMAT_1 | {"format": 99}}, "Upgrade"),
         ({"header": FORMAT_1 | {"threshold": "low"}}, "damaged"),
         ({"header": []}, "damaged"),
         ({"mean": np.array([{}, {}])}, "damaged"),

@@ -89,9 +89,13 @@ class Repeats:
         return later
 
 
-def floored(times: Micros, every: int, zone: str | None, steps: int = 0) -> Micros:
+def wall_clock(times: Micros, zone: str | None) -> Micros:
+    return times if zone is None or not len(times) else _plain(pc.local_timestamp(stamps(times, zone)))
+
+
+def floored(times: Micros, every: int, zone: str | None, steps: Any = 0) -> Micros:
     """The start of each instant's window, or of the one `steps` later. Windows keep to the zone's wall clock."""
-    wall = times if zone is None or not len(times) else _plain(pc.local_timestamp(stamps(times, zone)))
+    wall = wall_clock(times, zone)
     past = (wall - _MONDAY * (every % _WEEK == 0)) % every - steps * every
     if zone is None or HOUR % every == 0 or not len(times):
         return times - past

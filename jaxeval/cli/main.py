@@ -9,7 +9,16 @@ from typer import Argument, Option
 import jaxeval
 from jaxeval.cli import options as o
 from jaxeval.cli.options import text
-from jaxeval.defaults import AUDIT_SIZE, CURVE_POINTS, DEFAULT_MEMORY, SYNTH_WINDOWS, WINDOWS_MEMORY
+from jaxeval.defaults import (
+    AUDIT_SIZE,
+    BACKTEST_MEMORY,
+    BACKTEST_RULE,
+    CURVE_POINTS,
+    DEFAULT_MEMORY,
+    SETTLE,
+    SYNTH_WINDOWS,
+    WINDOWS_MEMORY,
+)
 from jaxeval.execution import process
 from jaxeval.report.text import safe
 
@@ -81,6 +90,9 @@ def run(
     time: o.Time = None,
     every: o.Every = None,
     persist: o.Persist = None,
+    cooldown: o.Cooldown = None,
+    season: o.Season = None,
+    timezone: o.Timezone = None,
     pooled: o.Pooled = False,
     split: Annotated[str, Option(metavar="auto|time|random", help="auto: by time if there is a time column.")] = "auto",
     seed: Annotated[int, Option(metavar="N", help="Seeds the random split, samples and mixtures.")] = 0,
@@ -116,6 +128,9 @@ def fit(
     time: o.Time = None,
     every: o.Every = None,
     persist: o.Persist = None,
+    cooldown: o.Cooldown = None,
+    season: o.Season = None,
+    timezone: o.Timezone = None,
     pooled: o.Pooled = False,
     seed: Annotated[int, Option(metavar="N", help="Seeds samples and mixtures.")] = 0,
     where: o.Where = None,
@@ -143,6 +158,7 @@ def score(
     time: o.Time = None,
     every: o.Every = None,
     persist: o.Persist = None,
+    cooldown: o.Cooldown = None,
     where: o.Where = None,
     device: o.Device = "auto",
     scheduler: o.Scheduler = None,
@@ -165,6 +181,7 @@ def sweep(
     time: o.Time = None,
     every: o.Every = None,
     persist: o.Persist = None,
+    cooldown: o.Cooldown = None,
     choose: o.Choose = "f1",
     base_rate: o.BaseRate = None,
     weight: o.Weight = None,
@@ -184,6 +201,50 @@ def sweep(
 ) -> None:
     """Count hits and false alerts at every threshold."""
     _call("sweep", dict(locals()))
+
+
+@app.command()
+def backtest(
+    data: o.Data,
+    time: Annotated[str | None, text("COL", "The time column. Default: the sole timestamp column.")] = None,
+    refit_every: Annotated[str, Option(metavar="1d", help="The length of a period.")] = "1d",
+    label: o.MaybeLabel = None,
+    choose: o.Choose = BACKTEST_RULE,
+    out: Annotated[str | None, text("DIR", "Where to write the latest model, the summary and the alerts.")] = None,
+    train_span: Annotated[str | None, text("28d", "Fit on this much of the past. Default: all of it.")] = None,
+    choose_span: Annotated[
+        str | None, text("7d", "Choose thresholds on this much. Default: 7d, or 28d for a rule that needs labels.")
+    ] = None,
+    warm_up: Annotated[
+        str | None, text("4d", "What comes before the first measured period. Default: about 4d.")
+    ] = None,
+    settle: Annotated[str, Option(metavar="3d", help="After this much alarm, take it for a new baseline.")] = SETTLE,
+    base_rate: o.BaseRate = None,
+    kind: o.Kind = "diagonal",
+    transform: o.Transform = None,
+    derive: o.Derive = None,
+    robust: o.Robust = False,
+    sample: o.Sample = None,
+    features: o.Features = None,
+    exclude: o.Exclude = None,
+    positive: o.Positive = None,
+    group: o.Group = None,
+    every: o.Every = None,
+    persist: o.Persist = None,
+    cooldown: o.Cooldown = None,
+    season: o.Season = None,
+    timezone: o.Timezone = None,
+    pooled: o.Pooled = False,
+    seed: Annotated[int, Option(metavar="N", help="Seeds samples and mixtures.")] = 0,
+    memory: Annotated[str, Option(metavar="SIZE", help="Windows beyond this wait in TMPDIR.")] = BACKTEST_MEMORY,
+    where: o.Where = None,
+    device: o.Device = "auto",
+    scheduler: o.Scheduler = None,
+    threads: o.Threads = None,
+    json: o.Json = False,
+) -> None:
+    """Refit period by period, and count what would have paged."""
+    _call("backtest", dict(locals()))
 
 
 @app.command()
@@ -229,10 +290,12 @@ def compare(
 def drift(
     before: Annotated[str, Argument(metavar="BEFORE", help="The earlier period: a file, folder or quoted glob.")],
     after: Annotated[str, Argument(metavar="AFTER", help="The later period.")],
-    label: o.Label,
+    label: Annotated[str | None, text("COL", "The column that marks faults, to explain precision too.")] = None,
     model: o.Model = None,
     score: o.Score = None,
     anomalous: o.Anomalous = None,
+    group: o.Group = None,
+    time: Annotated[str | None, text("COL", "The time column, if the model needs one under another name.")] = None,
     threshold: o.Threshold = None,
     epsilon: o.Epsilon = None,
     out: o.SummaryOut = None,
@@ -245,7 +308,7 @@ def drift(
     threads: o.Threads = None,
     json: o.Json = False,
 ) -> None:
-    """Say why precision changed between two periods."""
+    """Say what moved between two periods, and what that does to alerts and precision."""
     _call("drift", dict(locals()))
 
 
@@ -273,7 +336,9 @@ def audit(
 
 @app.command()
 def windows(
-    data: Annotated[list[str], Argument(metavar="READINGS", help="Parquet or CSV files, folders or globs.")],
+    data: Annotated[
+        list[str], Argument(metavar="READINGS", help="Parquet, Arrow or CSV: files, folders, globs or URIs.")
+    ],
     time: Annotated[str, text("COL", "The time of each reading.")],
     out: Annotated[str, text("DIR", "The folder to write windows.parquet into.")],
     group: Annotated[str | None, text("COL", "The device of each reading; `file` makes each file one.")] = None,

@@ -9,7 +9,10 @@ def text(metavar: str, help: str) -> Any:
     return Option(metavar=metavar, help=help, show_default=False)
 
 
-Data = Annotated[list[str], Argument(metavar="DATA", help="Parquet files, folders or globs.", show_default=False)]
+Data = Annotated[
+    list[str],
+    Argument(metavar="DATA", help="Parquet, Arrow or CSV: files, folders, globs or URIs.", show_default=False),
+]
 Label = Annotated[str, text("COL", "The column that marks faults. Null means unverified.")]
 MaybeLabel = Annotated[
     str | None, text("COL", "The column that marks faults. Not needed for fpr=, sigma= or alerts-per-day=.")
@@ -49,6 +52,9 @@ Group = Annotated[str | None, text("COL", "The column or partition key that tell
 Pooled = Annotated[bool, Option("--pooled", help="With --group, fit one model for all devices and not one each.")]
 Every = Annotated[str | None, text("5m", "The windows' spacing; over 1.5 times it is a gap. Default: the usual one.")]
 Persist = Annotated[str | None, text("K/N", "Alert when K of a device's last N windows pass the threshold.")]
+Cooldown = Annotated[str | None, text("1h", "A device's alerts that are closer than this make one page.")]
+Season = Annotated[str | None, text("day|week|none", "Follow the time of day or week. Default: none; auto tries all.")]
+Timezone = Annotated[str | None, text("ZONE", "Whose clock the days follow. Default: the time column's, or UTC.")]
 CurvePoints = Annotated[str, Option(metavar="N|all", help="The most rows in curve.parquet.")]
 Memory = Annotated[str, Option(metavar="SIZE", help="Scores beyond this are spilled to TMPDIR.")]
 Device = Annotated[str, Option(metavar="auto|cpu|gpu", help="auto: a GPU only where it should pay.")]

@@ -83,7 +83,7 @@ class Course:
         rows = starts[new, None] + np.where(counts > _SAMPLED_STEPS, turns * counts // _SAMPLED_STEPS, turns % counts)
         self._steps[new] = np.where(turns < counts, time[rows + 1] - time[rows], np.nan)
 
-    def link(self, step: float | None, persist: Persist | None) -> None:
+    def link(self, step: float | Scores | None, persist: Persist | None) -> None:
         """Adds `follows` to the windows, and makes their scores persistent. `step` overrides the usual ones."""
         if step is None:
             own, every = np.sort(self._steps, axis=1), np.sort(self._steps[~np.isnan(self._steps)])

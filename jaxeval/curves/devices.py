@@ -6,9 +6,15 @@ from typing import Any
 import numpy as np
 
 from jaxeval.curves.course import Course
-from jaxeval.curves.events import DAY, Events
+from jaxeval.curves.events import Events
+from jaxeval.curves.pages import DAY
+from jaxeval.curves.rules import PAGES, Rule
 from jaxeval.curves.spill import Scores
+from jaxeval.errors import listing
 from jaxeval.summary import Summary
+
+#: A device is far over budget at this many times its share, and beyond what chance gives.
+_FAR = 3
 
 
 def _areas(course: Course, healthy: Any) -> tuple[Scores, Scores]:
@@ -72,14 +78,40 @@ def by_device(course: Course, events: Events | None, value: float | None) -> lis
         episodes, incidents = events.episodes(value), events.incidents
         false = np.bincount(episodes["device"][~episodes["fault"]], minlength=size)
         days = course.counts * course.steps * (events.unit or np.nan) / DAY
+        days, pages = np.where(days > 0, days, np.nan), np.bincount(events.pages(value)["device"], minlength=size)
         columns |= {
             "incidents": np.bincount(incidents["device"], minlength=size),
             "caught": np.bincount(incidents["device"][incidents["lowest"] < value], minlength=size),
             "false_episodes": false,
-            "false_episodes_per_day": false / np.where(days > 0, days, np.nan),
+            "false_episodes_per_day": false / days,
+            "pages": pages,
+            "pages_per_day": pages / days,
         }
         noise.append(false)
     order = np.lexsort([-each for each in noise])
     lists = [np.array(each, object if name == "group" else None)[order] for name, each in columns.items()]
     rows = zip(*(_tidy(each) if each.dtype.kind == "f" else each.tolist() for each in lists), strict=True)
     return [dict(zip(columns, row, strict=True)) for row in rows]
+
+
+def over_budget(groups: list[Summary] | None, rule: Rule, days: float | None) -> list[Summary]:
+    """The devices far over their share of a rule's pages or FPR in so many days, the worst first."""
+    if not (groups and rule.target and rule.target.figure in (PAGES, "fpr") and "fp" in groups[0]):
+        return []
+    (figure, asked), windows, found = rule.target, sum(each["windows"] for each in groups), []
+    for each in groups:
+        if figure == PAGES:
+            count, budget = each["pages"], asked * (days or 0) * each["windows"] / windows
+        elif each["healthy"]:
+            count, budget = each["fp"], asked * each["healthy"]
+        else:
+            count, budget = each["unverified_alerts"], asked * each["unverified"]
+        if count > max(_FAR * budget, budget + 3 * math.sqrt(budget) + 2):
+            unit = "pages" if figure == PAGES else "false alerts" if each["healthy"] else "alerts"
+            found.append({"group": each["group"], "counted": unit, "count": count, "budget": budget})
+    return sorted(found, key=lambda each: each["budget"] - each["count"])
+
+
+def over_budget_notes(found: list[Summary], rule: Rule, where: str) -> list[str]:
+    named = [f"{each['group']} ({each['count']:,} {each['counted']} for {each['budget']:,.1f})" for each in found]
+    return [f"Far over their share of {rule.text} {where}: {listing(named, 5, str)}."] * bool(found)

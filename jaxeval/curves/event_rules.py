@@ -39,7 +39,7 @@ def choose(events: Events, tally: Tally, target: Target, start: Points, rounding
         counts, fine = events.counts(tally, points.last, "right"), usable(points, rounding)
         if target.figure == PAGES:
             assert events.days
-            met, breached = np.zeros_like(fine), counts["episodes"] > target.value * events.days * (1 + 1e-12)
+            met, breached = np.zeros_like(fine), counts["pages"] > target.value * events.days * (1 + 1e-12)
         else:
             met, breached = fine & ~stuck & (counts["caught"] / events.total >= target.value), np.zeros_like(fine)
         ends = np.flatnonzero(met | breached | stuck)

@@ -105,11 +105,11 @@ class Ledger:
     @property
     def alert_rate(self) -> float | None:
         """Alerts, of all scored windows, verified or not. It is never weighted."""
-        alerts = self._alerts
+        alerts = self.alerting
         return alerts and alerts.value
 
     @property
-    def _alerts(self) -> Estimate | None:
+    def alerting(self) -> Estimate | None:
         alerts, quiet = self.tp + self.fp + self.unverified_alerts, self.fn + self.tn + self.unverified_quiet
         return counted_share(alerts, quiet)
 
@@ -180,7 +180,7 @@ class Ledger:
                     _, low, high = widened(estimate, [value if each is None else each for each in moved])
                     low, high = max(low, -1.0 if name == "mcc" else 0.0), high if name == "lift" else min(high, 1.0)
                     found[name] = Estimate(value, min(low, value), max(high, value))
-        return {name: _limits(estimate) for name, estimate in (found | {"alert_rate": self._alerts}).items()}
+        return {name: _limits(estimate) for name, estimate in (found | {"alert_rate": self.alerting}).items()}
 
     def projected(self, base_rate: float | None, names: tuple[str, ...] = PROJECTED) -> Summary | None:
         """The figures expected at another base rate, if recall and FPR stay as they are."""

@@ -1,4 +1,4 @@
-"""Why precision differs between two ledgers."""
+"""Why precision and the alert rate differ between two ledgers."""
 
 from itertools import permutations
 
@@ -37,6 +37,10 @@ def precision_parts(before: Ledger, after: Ledger) -> dict[str, float] | None:
 def change(before: Ledger, after: Ledger, name: str, *z: float) -> Estimate | None:
     earlier, later = before.estimate(name, *z), after.estimate(name, *z)
     return difference(later, earlier) if earlier and later else None
+
+
+def alert_change(before: Ledger, after: Ledger) -> Estimate | None:
+    return difference(after.alerting, before.alerting) if before.alerting and after.alerting else None
 
 
 def moved(before: Ledger, after: Ledger) -> dict[str, bool | None]:

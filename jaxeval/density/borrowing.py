@@ -11,6 +11,7 @@ from jaxeval.density.diagonal import Diagonal
 from jaxeval.density.estimate import margins_of, training_z
 from jaxeval.density.fleet import OWN_ROWS, Fleet
 from jaxeval.density.full import FLOOR, Products, fit_full, fit_full_rows, regularised
+from jaxeval.density.grouped import pooled_moments
 from jaxeval.density.mixture import fit_mixture
 from jaxeval.density.modes import Modes
 from jaxeval.density.moments import Moments
@@ -28,17 +29,6 @@ _TYPICAL_DEVICES = 500
 def _need(rows: NDArray[np.int64]) -> Floats:
     """How much of the usual borrowing each device does. It fades, so no step lies at `OWN_ROWS`."""
     return np.maximum(1 - rows / OWN_ROWS, 0)
-
-
-@np.errstate(over="ignore", invalid="ignore")
-def pooled_moments(moments: Moments) -> Moments:
-    count = moments.count.sum(axis=1)
-    pivot = moments.mean[np.arange(len(count)), moments.count.argmax(axis=1)]
-    steps = moments.mean - pivot[:, None]
-    weighted = steps * moments.count
-    shift = weighted.sum(axis=1) / np.maximum(count, 1)
-    between = np.maximum(np.einsum("ij,ij->i", weighted, steps) - shift * shift * count, 0)
-    return Moments(count, pivot + shift, moments.squares.sum(axis=1) + between)
 
 
 def _typical(moments: Moments, otherwise: Floats) -> Floats:
@@ -74,13 +64,16 @@ def borrowed(moments: Moments, rows: NDArray[np.int64]) -> Diagonal:
     return Diagonal(mean, variance)
 
 
-def diagonal_fleet(names: Sequence[str], rows: NDArray[np.int64], shaping: Shaping, margins: Diagonal) -> Fleet:
+def diagonal_fleet(
+    names: Sequence[str], rows: NDArray[np.int64], shaping: Shaping, margins: Diagonal, offsets: Floats | None = None
+) -> Fleet:
+    shaping = shaping if offsets is None else replace(shaping, offsets=offsets[:, -1].copy())
     varies = margins.varies
     levels = -0.5 * (
         np.log(np.where(varies, margins.variance, 1)).sum(axis=0) + (1 + np.log(2 * np.pi)) * varies.sum(axis=0)
     )
     pooled = Density(DIAGONAL, shaping, Diagonal(margins.mean[:, -1].copy(), margins.variance[:, -1].copy()))
-    return Fleet(names, rows, margins, levels, pooled)
+    return Fleet(names, rows, margins, levels, pooled, offsets=offsets)
 
 
 def sample_moments(values: Sequence[Floats]) -> Moments:
@@ -90,7 +83,7 @@ def sample_moments(values: Sequence[Floats]) -> Moments:
     )
 
 
-def _level(density: Density, x: Floats) -> float:
+def usual_level(density: Density, x: Floats) -> float:
     """Its mean log-density on rows like its own: exactly for one Gaussian, and else over the sample."""
     margins, modes = density.margins, density.modes
     if modes and len(modes) > 1:
@@ -128,8 +121,13 @@ def fit_fleet(
     values = [shaping.for_fitting().on_host(x)[0] for shaping, x in zip(shapings, samples, strict=True)]
     mean, variance = plain.margins.mean.copy(), plain.margins.variance.copy()
     changed = np.array([[name in shaping.transforms for shaping in shapings] for name in shared.features])
-    if changed.any():
-        alike = [shared.for_fitting().on_host(x)[0] for x in samples[:-1]]
+    transformed, seasonal = changed.any(), shared.offsets is not None
+    if transformed or seasonal:
+        changed |= seasonal
+        alike = [
+            own if shaping.transforms == shared.transforms else shared.for_fitting().on_host(x)[0]
+            for shaping, own, x in zip(shapings, values, samples[:-1], strict=False)
+        ]
         lent, own = borrowed(sample_moments(alike), plain.rows), sample_moments(values)
         alone = (rows >= OWN_ROWS) & (own.count > 0)
         mean[changed] = np.where(alone, own.mean, lent.mean)[changed]
@@ -159,8 +157,9 @@ def fit_fleet(
     return replace(
         plain,
         margins=Diagonal(mean, variance),
-        levels=np.array([_level(*own) for own in zip(each, samples, strict=True)]),
+        levels=np.array([usual_level(*own) for own in zip(each, samples, strict=True)]),
         pooled=each[-1],
         modes=modes,
-        transforms=[dict(shaping.transforms) for shaping in shapings] if changed.any() else (),
+        transforms=[dict(shaping.transforms) for shaping in shapings] if transformed else (),
+        offsets=np.stack([np.asarray(each.offsets) for each in shapings], axis=1) if seasonal else None,
     )

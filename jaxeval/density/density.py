@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from jaxeval.density import diagonal
+from jaxeval.density import diagonal, grouped
 from jaxeval.density.diagonal import Diagonal
 from jaxeval.density.holes import Holes
 from jaxeval.density.modes import Modes, log_sum
-from jaxeval.density.rows import Rows
+from jaxeval.density.rows import Rows, columns_of
 from jaxeval.density.shaping import Shaping
 from jaxeval.density.tiles import CPU, Batching, Cells, Floats
 
@@ -57,7 +57,7 @@ class Density:
     @property
     def by_column(self) -> bool:
         """Whether it can score a few columns at a time."""
-        return self.modes is None and self.shaping.idle
+        return self.modes is None and self.shaping.direct
 
     @property
     def mode_count(self) -> int:
@@ -122,11 +122,18 @@ class Density:
             scores[places] = self._careful(x, rows.batching)
         return [scores]
 
+    def streamed(self, cells: Cells, count: int, batching: Batching) -> list[Any]:
+        """The same for a diagonal one with a season, a few columns at a time."""
+        assert self.shaping.offsets is not None
+        alone = replace(self.margins, mean=self.margins.mean[:, None], variance=self.margins.variance[:, None])
+        offsets, devices = self.shaping.offsets[:, None], np.zeros(count, np.intp)
+        return [self.margins.peak - grouped.squares(alone, columns_of(cells), devices, batching, offsets) / 2]
+
     def scores(self, x: Floats) -> Floats:
         """Of a sample on the host."""
         if not len(x):
             return np.empty(0)
-        return self.tiles(Rows.of(x, CPU))[0] if self.modes and self.shaping.idle else self._careful(x, CPU)
+        return self.tiles(Rows.of(x, CPU))[0] if self.modes and self.shaping.direct else self._careful(x, CPU)
 
 
 #: A density, and its inputs' places among the columns that are read.
@@ -137,11 +144,14 @@ def log_densities(
     models: Sequence[Placed], cells: Cells, width: int, count: int, batching: Batching
 ) -> list[list[Any]]:
     """Each model's scores from one reading of `width` columns, in tiles of which the last may be padded."""
-    found: dict[int, list[Any]] = {}
-    if not all(model.by_column for model, _ in models):
+    (first, own), found = models[0], dict[int, list[Any]]()
+    if len(models) == 1 and first.by_column and first.shaping.cycle and list(own) == list(range(width)):
+        return [first.streamed(cells, count, batching)]
+    plain = {n: (each.margins, own) for n, (each, own) in enumerate(models) if each.shaping.idle and not each.modes}
+    if len(plain) < len(models):
         rows = Rows(cells, count, batching)
-        found = {n: model.tiles(rows.only(places)) for n, (model, places) in enumerate(models) if not model.by_column}
+        found = {n: model.tiles(rows.only(places)) for n, (model, places) in enumerate(models) if n not in plain}
         cells = rows.cells
-    if plain := {n: (model.margins, places) for n, (model, places) in enumerate(models) if model.by_column}:
+    if plain:
         found |= zip(plain, diagonal.log_densities([*plain.values()], cells, width, count, batching), strict=True)
     return [found[n] for n in range(len(models))]

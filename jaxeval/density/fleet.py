@@ -48,6 +48,8 @@ class Fleet:
     transforms: Sequence[dict[str, Transform]] = ()
     #: (2, features, devices), if a sample gave them.
     usual: Floats | None = None
+    #: (features, devices, slots), with a season.
+    offsets: Floats | None = None
 
     @property
     def kind(self) -> str:
@@ -79,12 +81,14 @@ class Fleet:
     def density(self, device: int) -> Density:
         own = replace(self.margins, mean=self.margins.mean[:, device], variance=self.margins.variance[:, device])
         shaping = replace(self.shaping, transforms=self.transforms[device]) if self.transforms else self.shaping
+        shaping = shaping if self.offsets is None else replace(shaping, offsets=self.offsets[:, device])
         return Density(self.kind, shaping, own, self.modes[device] if self.modes else None)
 
     def scores(self, cells: Cells, devices: Devices, batching: Batching) -> Floats:
         if self._plain:
             columns = self.shaping.columns(columns_of(cells))
-            return (self._varying[devices] - grouped.squares(self.margins, columns, devices, batching)) / 2
+            squares = grouped.squares(self.margins, columns, devices, batching, self.offsets)
+            return (self._varying[devices] - squares) / 2
         rows, found = Rows(cells, len(devices), batching), np.empty(len(devices))
         whole = rows.take(np.arange(len(devices))) if devices.min() < devices.max() else None
         for device, own in by_device(devices):

@@ -20,28 +20,44 @@ Columns = Iterator[NDArray[Any]]
 _DEPTH_STEP, _MOST_DEPTH = 8, 64
 
 
+def slots_in(week_slots: Any, slots: int) -> Any:
+    """Slots of the week as those of a season that has so many."""
+    return week_slots.astype(np.int32) % slots
+
+
 def _own(table: jax.Array, devices: jax.Array) -> jax.Array:
     return table.at[devices].get(mode="promise_in_bounds", wrap_negative_indices=False)
 
 
 @partial(jax.jit, static_argnames="constants", donate_argnames="total", compiler_options=ONE_THREAD)
-def _add_squares(total: jax.Array, block: Block, devices: jax.Array, table: jax.Array, *, constants: bool) -> jax.Array:
+def _add_squares(
+    total: jax.Array, block: Block, devices: jax.Array, table: jax.Array, season: Any, *, constants: bool
+) -> jax.Array:
     """total + Σ z² over separate columns. `table` is a diagonal model's, with a last axis of devices.
 
-    Without `constants` it has just the first two rows.
+    Without `constants` it has just the first two rows. A `season` has each column's offsets and each row's place there.
     """
     for place, x in enumerate(block):
-        column: list[Any] = [*(_own(row[place], devices) for row in table), *[None] * (5 - len(table))]
-        z = standardised(jnp, jnp.asarray(x), column, constants)
+        own = [_own(row[place], devices) if table.shape[2] > 1 else row[place] for row in table]
+        column: list[Any] = [*own, *[None] * (5 - len(table))]
+        z = standardised(jnp, x - _own(season[0][place], season[1]) if season else jnp.asarray(x), column, constants)
         total = total + jnp.square(jnp.where(jnp.isnan(z), column[2] if constants else 1.0, z))
     return total
 
 
-def squares(margins: Diagonal, columns: Columns, devices: NDArray[np.intp], batching: Batching) -> Floats:
-    """Each row's Σ z², or NaN if it has no cell. The margins have shape (features, devices)."""
+def squares(
+    margins: Diagonal, columns: Columns, devices: NDArray[np.intp], batching: Batching, offsets: Floats | None = None
+) -> Floats:
+    """Each row's Σ z², or NaN if it has no cell. The margins have shape (features, devices).
+
+    With `offsets`, of shape (features, devices, slots), the first column holds the slots of the week.
+    """
     (features, size), parts = margins.mean.shape, tiles(columns, len(devices), batching)
     totals, blank = [batching.xp.zeros(part.size) for part in parts], None
     index = [jnp.asarray(part.cut(devices.astype(np.int32))) for part in parts]
+    if offsets is not None:
+        cells = (devices * offsets.shape[2] + slots_in(next(columns), offsets.shape[2])).astype(np.int32)
+        slots = [jnp.asarray(part.cut(cells)) for part in parts]
     for places, block in blocks(columns, features, batching):
         used = places < features
         blank, block = still_blank(blank, block, used), block[: used.sum()]
@@ -49,9 +65,12 @@ def squares(margins: Diagonal, columns: Columns, devices: NDArray[np.intp], batc
         constants = not own.varies.all()
         rows = own.table[:, :-1] if constants else np.stack([own.mean, 1 / np.sqrt(own.variance)])
         table = jax.device_put(rows.reshape(len(rows), -1, size))
+        if offsets is not None:
+            moved = jax.device_put(offsets[places[0] : places[0] + len(block)].reshape(len(block), -1))
         for n, part in enumerate(parts):
             jax.block_until_ready(totals[n])
-            totals[n] = _add_squares(totals[n], part.cut_block(block), index[n], table, constants=constants)
+            season = None if offsets is None else (moved, slots[n])
+            totals[n] = _add_squares(totals[n], part.cut_block(block), index[n], table, season, constants=constants)
     found = np.concatenate(totals)[: len(devices)]
     found[blank] = np.nan
     return found
@@ -127,3 +146,15 @@ def moments_by_device(
         found.count[places], found.mean[places] = count, pivots + shift
         found.squares[places] = np.maximum(sums[1] - sums[0] * shift, 0)
     return Moments(*(each[:-1] for each in found.arrays))
+
+
+@np.errstate(over="ignore", invalid="ignore")
+def pooled_moments(moments: Moments) -> Moments:
+    """Merges along the second of two axes."""
+    count = moments.count.sum(axis=1)
+    pivot = moments.mean[np.arange(len(count)), moments.count.argmax(axis=1)]
+    steps = moments.mean - pivot[:, None]
+    weighted = steps * moments.count
+    shift = weighted.sum(axis=1) / np.maximum(count, 1)
+    between = np.maximum(np.einsum("ij,ij->i", weighted, steps) - shift * shift * count, 0)
+    return Moments(count, pivot + shift, moments.squares.sum(axis=1) + between)

@@ -1,4 +1,5 @@
-"""From the columns that are read to the values that a density describes: derive features, then transform them."""
+"""From the columns that are read to the values that a density describes: derive features, transform them, and
+take off their season."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -12,33 +13,47 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jaxeval.density.formulas import Formula, columns_of, evaluate, renamed
+from jaxeval.density.grouped import slots_in
+from jaxeval.density.season import Cycle, sample_offsets, season_of
 from jaxeval.density.tiles import ONE_THREAD, Batching, Floats
 from jaxeval.density.transforms import Transform, transformed
 
-#: How many of the first inputs are features, and each derived feature's formula, with inputs named by their places.
-_Program = tuple[int, tuple[Formula, ...]]
+#: The first input that is a feature, how many are, and each derived feature's formula, with inputs named by places.
+_Program = tuple[int, int, tuple[Formula, ...]]
 
 
 def _values(xp: ModuleType, x: Any, program: _Program) -> Any:
-    plain, formulas = program
+    first, plain, formulas = program
     derived = [evaluate(formula, lambda place: x[:, int(place)])[:, None] for formula in formulas]
-    return xp.concatenate([x[:, :plain], *derived], axis=1) if derived else x
+    return xp.concatenate([x[:, first : first + plain], *derived], axis=1) if derived else x[:, first:]
+
+
+def _seasonal(x: Any, by_slot: Any) -> Any:
+    return by_slot[slots_in(x[:, 0], len(by_slot))]
 
 
 @partial(jax.jit, static_argnames=("program", "powers", "whole"), compiler_options=ONE_THREAD)
 def _shape(
-    x: jax.Array, places: jax.Array, order: jax.Array, table: jax.Array, *, program: _Program, powers: bool, whole: bool
+    x: jax.Array,
+    places: jax.Array,
+    order: jax.Array,
+    table: jax.Array,
+    by_slot: jax.Array | None,
+    *,
+    program: _Program,
+    powers: bool,
+    whole: bool,
 ) -> tuple[jax.Array, jax.Array]:
-    values = _values(jnp, x.astype(jnp.float64), program)
-    if not len(places):
-        return values, jnp.zeros(len(x))
-    every = len(places) == len(order)
-    # Without the barrier, the logs are worked out once for the values and again for the slopes.
-    y, slopes = transformed(
-        jnp, values if every else values[:, places], table[:, None, :], powers, jax.lax.optimization_barrier
-    )
-    total = slopes.sum(axis=1) if whole else slopes @ jnp.ones(len(places))
-    return y if every else jnp.concatenate([values, y], axis=1)[:, order], total
+    values, total = _values(jnp, x.astype(jnp.float64), program), jnp.zeros(len(x))
+    if len(places):
+        every = len(places) == len(order)
+        # Without the barrier, the logs are worked out once for the values and again for the slopes.
+        y, slopes = transformed(
+            jnp, values if every else values[:, places], table[:, None, :], powers, jax.lax.optimization_barrier
+        )
+        total = slopes.sum(axis=1) if whole else slopes @ jnp.ones(len(places))
+        values = y if every else jnp.concatenate([values, y], axis=1)[:, order]
+    return values if by_slot is None else values - _seasonal(x, by_slot), total
 
 
 @dataclass(frozen=True)
@@ -47,16 +62,45 @@ class Shaping:
     features: Sequence[str]
     derived: Mapping[str, Formula] = field(default_factory=dict)
     transforms: Mapping[str, Transform] = field(default_factory=dict)
+    #: With one, it is the first input.
+    cycle: Cycle | None = None
+    #: (features, slots): what the season adds to the transformed features.
+    offsets: Floats | None = None
 
     @cached_property
     def inputs(self) -> list[str]:
         """The columns to read."""
         plain = self.features[: len(self.features) - len(self.derived)]
-        return [*dict.fromkeys([*plain, *(name for each in self.derived.values() for name in columns_of(each))])]
+        used = [name for each in self.derived.values() for name in columns_of(each)]
+        return [*dict.fromkeys([*filter(None, [self.cycle]), *plain, *used])]
+
+    @property
+    def season(self) -> str | None:
+        return season_of(self.offsets)
+
+    @property
+    def direct(self) -> bool:
+        """Whether each feature is one column, perhaps less its season."""
+        return not (self.derived or self.transforms)
 
     @property
     def idle(self) -> bool:
-        return not (self.derived or self.transforms)
+        return self.direct and not self.cycle
+
+    def timeless(self) -> "Shaping":
+        return replace(self, cycle=None, offsets=None)
+
+    @cached_property
+    def _by_slot(self) -> Floats | None:
+        return None if self.offsets is None else self.offsets.T.copy()
+
+    def shift(self, x: Floats) -> Any:
+        """What the season adds to a host matrix's features. It is unknown, and 0, for those that are transformed."""
+        return _seasonal(x, self._by_slot) * [name not in self.transforms for name in self.features]
+
+    def steady(self, x: Floats) -> Floats:
+        """A host matrix's features less that shift."""
+        return self.values(x) if self.offsets is None else self.values(x) - self.shift(x)
 
     @cached_property
     def _program(self) -> _Program:
@@ -64,7 +108,7 @@ class Shaping:
         formulas = tuple(
             renamed(self.derived[name], places.__getitem__) for name in self.features if name in self.derived
         )
-        return len(self.features) - len(formulas), formulas
+        return int(bool(self.cycle)), len(self.features) - len(formulas), formulas
 
     @cached_property
     def _changed(self) -> tuple[NDArray[np.intp], NDArray[np.intp], Floats]:
@@ -84,6 +128,8 @@ class Shaping:
             list(names),
             {name: each for name, each in self.derived.items() if name in names},
             {name: each for name, each in self.transforms.items() if name in names},
+            self.cycle,
+            None if self.offsets is None else self.offsets[places],
         )
 
     def places_in(self, other: "Shaping") -> list[int]:
@@ -105,30 +151,37 @@ class Shaping:
         return _values(np, x, self._program)
 
     def columns(self, inputs: Iterator[Any]) -> Iterator[Any]:
-        """The same one column at a time. With derived features, it holds them all."""
-        plain, formulas = self._program
+        """The same one column at a time, after the cycle's. With derived features, it holds them all."""
+        first, plain, formulas = self._program
         if not formulas:
             return inputs
         held = list(inputs)
         with np.errstate(all="ignore"):
             derived = [evaluate(each, lambda place: held[int(place)].astype(np.float64)) for each in formulas]
-        return iter([*held[:plain], *derived])
+        return iter([*held[: first + plain], *derived])
 
     @np.errstate(all="ignore")
     def on_host(self, x: Floats) -> tuple[Floats, Any]:
-        """The transformed features, and how far each one's log-slope is from its usual one."""
+        """The values that the density describes, and how far each one's log-slope is from its usual one."""
         values, (places, _, table) = self.values(x), self._changed
-        if not len(places):
-            return values, np.zeros((len(x), 1))
-        values, slopes = values.copy(), np.zeros(values.shape)
-        values[:, places], slopes[:, places] = transformed(np, values[:, places], table)
-        slopes[:, places] -= [self.transforms[self.features[place]].slope for place in places]
-        return values, slopes
+        slopes: Floats = np.zeros((len(x), 1))
+        if len(places):
+            values, slopes = values.copy(), np.zeros(values.shape)
+            values[:, places], slopes[:, places] = transformed(np, values[:, places], table)
+            slopes[:, places] -= [self.transforms[self.features[place]].slope for place in places]
+        return values if self.offsets is None else values - _seasonal(x, self._by_slot), slopes
+
+    def with_season(self, x: Floats, season: str, days: float) -> "Shaping":
+        """Fits the offsets to a sample that spans so many days."""
+        values = replace(self, offsets=None).for_fitting().on_host(x)[0]
+        return replace(self, offsets=sample_offsets(values, x[:, 0], season, days))
 
     def __call__(self, tile: Any, batching: Batching) -> tuple[Any, Any]:
         """A tile's transformed features, and each row's log-Jacobian."""
         if self.idle:
             return tile, 0.0
         powers = any(each.power or each.name == "yeo-johnson" for each in self.transforms.values())
-        values, slopes = _shape(tile, *self._changed, program=self._program, powers=powers, whole=batching.whole)
+        values, slopes = _shape(
+            tile, *self._changed, self._by_slot, program=self._program, powers=powers, whole=batching.whole
+        )
         return values, batching.xp.asarray(slopes)

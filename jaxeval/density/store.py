@@ -14,6 +14,7 @@ from jaxeval.density.diagonal import Diagonal
 from jaxeval.density.fleet import Fleet
 from jaxeval.density.formulas import columns_of, from_json
 from jaxeval.density.modes import Modes
+from jaxeval.density.season import SLOTS, Cycle
 from jaxeval.density.shaping import Shaping
 from jaxeval.density.tiles import Floats
 from jaxeval.density.transforms import DOMAINS, Transform
@@ -21,7 +22,7 @@ from jaxeval.density.usual import bell_range
 from jaxeval.errors import InputError
 from jaxeval.version import __version__
 
-FORMAT = 2
+FORMAT = 3
 _HEADER = "jaxeval"
 
 
@@ -49,6 +50,7 @@ class Card:
     time: str | None = None
     every: str | None = None
     persist: list[int] | None = None
+    cooldown: str | None = None
 
 
 def _pack_fleet(fleet: Fleet) -> tuple[dict[str, Any], dict[str, Any]]:
@@ -60,6 +62,7 @@ def _pack_fleet(fleet: Fleet) -> tuple[dict[str, Any], dict[str, Any]]:
     }
     arrays = {"mean": fleet.margins.mean, "variance": fleet.margins.variance, "levels": fleet.levels}
     arrays |= {} if fleet.usual is None else {"usual": fleet.usual}
+    arrays |= {} if fleet.offsets is None else {"offsets": fleet.offsets}
     for name in Modes.__dataclass_fields__ if fleet.modes else []:
         arrays[name] = np.concatenate([getattr(each, name) for each in fleet.modes])
     return header, {f"group_{name}": array for name, array in arrays.items()}
@@ -78,6 +81,7 @@ def _unpack_fleet(header: dict[str, Any], file: Any, pooled: Density, card: Card
         pooled,
         transforms=[_transforms(own) for own in header["transforms"]],
         usual=file.get("group_usual"),
+        offsets=None if pooled.shaping.offsets is None else file["group_offsets"],
     )
     if pooled.modes:
         cuts = np.cumsum(header["modes"])[:-1]
@@ -85,6 +89,8 @@ def _unpack_fleet(header: dict[str, Any], file: Any, pooled: Density, card: Card
         fleet = replace(fleet, modes=[Modes(*each) for each in zip(*pieces, strict=True)])
     size, width, usual = len(fleet.names) + 1, len(pooled.margins.mean), fleet.usual
     arrays = [(fleet.margins.mean, (width, size)), (fleet.margins.variance, (width, size)), (fleet.levels, (size,))]
+    if fleet.offsets is not None:
+        arrays.append((fleet.offsets, (width, size, SLOTS[str(pooled.shaping.season)])))
     if (
         not all(array.shape == shape and np.isfinite(array).all() for array, shape in arrays)
         or (usual is not None and usual.shape != (2, width, size))
@@ -109,7 +115,9 @@ def write_model(path: Path, density: Density, card: Card, fleet: Fleet | None) -
         "features": list(shaping.features),
         "derived": dict(shaping.derived),
         "transforms": {name: asdict(each) for name, each in shaping.transforms.items()},
+        "season": shaping.cycle and {"name": shaping.season, "time": shaping.cycle.time, "zone": shaping.cycle.zone},
     }
+    arrays |= {} if shaping.offsets is None else {"offsets": shaping.offsets}
     about["groups"], more = _pack_fleet(fleet) if fleet else (None, {})
     arrays |= more
     text = json.dumps(header | about, allow_nan=False)
@@ -130,6 +138,8 @@ def _check(density: Density, card: Card) -> None:
         arrays += [(modes.whiteners, (count, width, width))]
     if (
         not all(array.shape == shape and array.dtype == np.float64 for array, shape in arrays)
+        or not (isinstance(card.left_out, dict) and isinstance(card.windows, dict))
+        or not isinstance(card.threshold, int | float | None)
         or len(card.counts) != width
         or names[width - len(shaping.derived) :] != list(shaping.derived)
         or not all(map(columns_of, shaping.derived.values()))
@@ -143,6 +153,7 @@ def _check(density: Density, card: Card) -> None:
         or not (card.persist is None or (len(card.persist) == 2 and 1 <= card.persist[0] <= card.persist[1]))
         or not all(each.name in DOMAINS and np.isfinite(each.column).all() for each in shaping.transforms.values())
         or not all(np.isfinite(array).all() for array, _ in arrays)
+        or not (shaping.offsets is None or np.isfinite(shaping.offsets).all())
         or not np.isfinite([margins.penalty, card.threshold or 0.0]).all()
         or min(margins.variance.min(), margins.penalty) < 0
     ):
@@ -162,6 +173,10 @@ def _unpack(header: dict[str, Any], file: Any) -> tuple[Density, Card]:
         {name: from_json(each) for name, each in dict(header["derived"]).items()},
         _transforms(header["transforms"]),
     )
+    if season := header.get("season"):
+        shaping = replace(shaping, cycle=Cycle.of(str(season["time"]), season["zone"]), offsets=file["offsets"])
+        if file["offsets"].shape != (len(margins.mean), SLOTS[season["name"]]):
+            raise ValueError("its arrays do not match its season")
     modes = None if header["kind"] == DIAGONAL else Modes(*(file[name] for name in Modes.__dataclass_fields__))
     card = Card(**{name: header[name] for name in Card.__dataclass_fields__ if name in header})
     return Density(header["kind"], shaping, margins, modes), card
@@ -170,11 +185,13 @@ def _unpack(header: dict[str, Any], file: Any) -> tuple[Density, Card]:
 def read_model(path: Path) -> tuple[Density, Card, Fleet | None]:
     try:
         with path.open("rb") as handle, np.lib.npyio.NpzFile(handle, allow_pickle=False) as file:
-            header = json.loads(file[_HEADER].tobytes())
+            if bad := file.zip and file.zip.testzip():  # NumPy checks a sum only if it reads to the very end.
+                raise ValueError(f"{bad} fails its checksum")
+            header = json.loads(bytes(file[_HEADER]))
             if header["format"] > FORMAT or header["kind"] not in KINDS:
                 raise InputError(
-                    f"{path} is a {header['kind']} model in format {header['format']} from jaxeval "
-                    f"{header['version']}; this is {__version__}, which reads format {FORMAT}. Upgrade jaxeval."
+                    f"{path} is a {header.get('kind', 'newer')} model in format {header['format']} from jaxeval "
+                    f"{header.get('version')}; this is {__version__}, which reads format {FORMAT}. Upgrade jaxeval."
                 )
             density, card = _unpack(header, file)
             _check(density, card)
@@ -185,7 +202,16 @@ def read_model(path: Path) -> tuple[Density, Card, Fleet | None]:
         raise InputError(
             f"Cannot read the model {path}: {error.strerror}. Give the file that `fit` or `run` wrote."
         ) from error
-    except (OSError, EOFError, KeyError, TypeError, ValueError, RuntimeError, zipfile.BadZipFile, zlib.error) as error:
+    except (
+        OSError,
+        EOFError,
+        LookupError,
+        TypeError,
+        ValueError,
+        RuntimeError,
+        zipfile.BadZipFile,
+        zlib.error,
+    ) as error:
         raise InputError(
             f"{path} is damaged or not a jaxeval model ({error}). Give the file that `fit` or `run` wrote."
         ) from error

@@ -121,10 +121,8 @@ class Detector:
             from jaxeval.jobs.model import bind
             from jaxeval.jobs.scoring import score_task
 
-            own = tracking and tracking.group != self.model.card.group
-            source = bind(
-                self.model, archive, labels, runner, annotations, tracking.group if tracking and own else None
-            )
+            group = tracking.group if tracking and tracking.group != self.model.card.group else None
+            source = bind(self.model, archive, labels, runner, annotations, group, tracking.time if tracking else None)
             scorer = partial(score_task, self.model.scorer, source.reader)
         return (tracking or Tracking()).bind(source), scorer
 

@@ -1,4 +1,4 @@
-"""The `drift` job: why precision at one threshold differs between two periods."""
+"""The `drift` job: what moved between two periods, and what that does to the alerts and precision at one threshold."""
 
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
@@ -11,15 +11,19 @@ from jaxeval.archive.outputs import PathLike
 from jaxeval.archive.staging import staged
 from jaxeval.archive.thresholds import one_threshold
 from jaxeval.curves.curve import anomalous_end
+from jaxeval.curves.devices import by_device
 from jaxeval.curves.ledger import Ledger
-from jaxeval.curves.shift import CAUSES, change, moved, precision_parts
+from jaxeval.curves.shift import CAUSES, alert_change, change, moved, precision_parts
 from jaxeval.curves.spill import budget_bytes
 from jaxeval.defaults import DEFAULT_MEMORY
 from jaxeval.errors import InputError
+from jaxeval.execution.runner import Runner
 from jaxeval.jobs.answer import Answer
 from jaxeval.jobs.detector import Detector
 from jaxeval.jobs.hardware import Hardware
 from jaxeval.jobs.judging import Judging
+from jaxeval.jobs.source import Source
+from jaxeval.jobs.split import TEST
 from jaxeval.jobs.sweep import SUMMARY_FILE
 from jaxeval.jobs.tracking import Following, Tracking
 from jaxeval.summary import Summary, json_number, to_json
@@ -27,11 +31,14 @@ from jaxeval.summary import Summary, json_number, to_json
 if TYPE_CHECKING:
     from jaxeval.jobs.model import Model
 
+_UNLABELLED_RULE = "fpr=0.001"
+
 
 def _summary(before: Ledger, after: Ledger) -> Summary:
     changes = {name: change(before, after, name) for name in ("precision", *CAUSES)}
     parts, found = precision_parts(before, after), moved(before, after)
     changed = True if any(found.values()) else None if None in found.values() else False
+    changes["alert_rate"] = alert_change(before, after)
     reasons = {
         "parts": parts is None and "precision, recall or FPR is undefined in a period, or for a mix of the two",
         "detector_changed": changed is None and "recall or FPR is unknown in a period",
@@ -49,6 +56,29 @@ def _summary(before: Ledger, after: Ledger) -> Summary:
     }
 
 
+def _devices(before: list[Summary], after: list[Summary]) -> list[Summary]:
+    """Each one's alerts in both periods. Those that gained or lost the most come first."""
+    found: dict[str, Summary] = {}
+    for period, groups in (("before", before), ("after", after)):
+        for each in groups:
+            alerts, windows = each["tp"] + each["fp"] + each["unverified_alerts"], each["windows"] - each["unscored"]
+            own = found.setdefault(each["group"], {"group": each["group"], "before": None, "after": None})
+            own[period] = {"windows": windows, "alerts": alerts, "alert_rate": alerts / windows if windows else None}
+
+    def gain(device: Summary) -> float:
+        earlier, later = (device[period] or {"windows": 0, "alerts": 0} for period in ("before", "after"))
+        return abs(later["alerts"] - (earlier.get("alert_rate") or 0) * later["windows"])
+
+    return sorted(found.values(), key=gain, reverse=True)
+
+
+def _moves(model: "Model", threshold: float, sources: list[Source], runner: Runner) -> Summary:
+    from jaxeval.jobs.moves import Period, between_periods  # Only a model needs JAX.
+
+    before, after = (Period.read(model, threshold, source, runner) for source in sources)
+    return between_periods(before, after, model.features, grouped=sources[0].reader.groups is not None)
+
+
 def drift(
     before: Any,
     after: Any,
@@ -57,6 +87,8 @@ def drift(
     model: "Model | PathLike | None" = None,
     score: str | None = None,
     anomalous: str | None = None,
+    group: str | None = None,
+    time: str | None = None,
     threshold: float | str | None = None,
     epsilon: float | str | None = None,
     positive: Positive = None,
@@ -70,21 +102,23 @@ def drift(
     threads: int | None = None,
     progress: bool | None = None,
 ) -> Answer:
-    """Splits the change in precision into the parts due to base rate, recall and FPR.
+    """Says which devices and features moved, and splits a change in precision into base rate, recall and FPR.
 
-    The threshold is the given one, or else the model's, or else the one with the best F1 in `before`.
+    The threshold is the given one, or else the model's, or else chosen on `before`: by F1, or without labels so that
+    one window in a thousand alerts.
     """
-    if not isinstance(label, str):
-        raise InputError("Precision needs to know which windows are faults. Name the column with --label.")
-    judging, budget, limit = Judging("f1", weight=weight), budget_bytes(memory), one_threshold(threshold, epsilon)
+    if not isinstance(label, str | None):
+        raise InputError("With two periods, `label` must be the name of a column.")
+    judging = Judging("f1" if label else _UNLABELLED_RULE, weight=weight)
+    budget, limit = budget_bytes(memory), one_threshold(threshold, epsilon)
     hardware = Hardware(device, scheduler, executor, threads, progress)
     periods = [open_labelled(hardware.admit(data), label, positive, where) for data in (before, after)]
     archives = [archive for archive, _ in periods]
     annotations = [judging.annotations(*period) for period in periods]
     detector = Detector.of(archives[0], model, score, anomalous)
     detector.refuse_epsilon(epsilon)
-    tracking = Tracking.of(None, None, None, None, detector.model)
-    tracking = tracking if tracking.persist else Tracking()  # The model's threshold is for its persistent scores.
+    # The model's threshold is for its persistent scores.
+    tracking = Tracking.of(group, time, None, None, detector.model, cooldown=0)
     if limit is None and detector.model:
         limit = detector.model.threshold
 
@@ -95,27 +129,35 @@ def drift(
         bound = [
             detector.bind(*period, each, runner, tracking) for period, each in zip(periods, annotations, strict=True)
         ]
-        ledgers, notes = [], []
+        ledgers, groups, notes = [], [], []
         for (source, scorer), each in zip(bound, annotations, strict=True):
-            curve = judging.curve(
-                detector.tally(source, scorer, runner, budget, Following(tracking, source, runner, budget)),
-                each,
-                detector.sign,
-                detector.rounding,
-            )
+            following = Following(tracking, source, runner, budget)
+            tally = detector.tally(source, scorer, runner, budget, following)
+            curve = judging.curve(tally, each, detector.sign, detector.rounding)
             if choosing := limit is None:
+                rule = "F1" if label else _UNLABELLED_RULE
                 limit, obstacle, *_ = curve.examine(judging.rule, with_areas=False)[1]
                 if limit is None:
-                    raise InputError(f"F1 finds no threshold in {source.archive.name}: {obstacle}. Give --threshold.")
-                notes.append("No threshold was given, so F1 chose one on the first period, which flatters that period.")
+                    raise InputError(
+                        f"{rule} finds no threshold in {source.archive.name}: {obstacle}. Give --threshold."
+                    )
+                notes.append(
+                    f"No threshold was given, so {rule} chose one on the first period, which flatters that period."
+                )
             ledgers.append(replace(curve.ledgers(np.array([limit]))[0], optimistic=choosing))
             if curve.tally.unscored:
                 notes.append(
                     f"{curve.tally.unscored:,} windows of {source.archive.name} have no score and are not counted."
                 )
-            del curve  # So that the next period has the whole budget.
+            if tracking.group:
+                groups.append(by_device(following.course(TEST), None, detector.sign * limit))
+            del curve, tally, following  # So that the next period has the whole budget.
         notes = [*dict.fromkeys(note for archive in archives for note in archive.notes), *notes]
-        side = {"anomalous": anomalous_end(detector.sign)}
+        assert limit is not None
+        side: Summary = {"anomalous": anomalous_end(detector.sign), "group": tracking.group}
+        side |= {"groups": _devices(*groups) if groups else None, "features": None, "moves": None}
+        if detector.model:
+            side |= _moves(detector.model, limit, [source for source, _ in bound], runner)
         result = Answer(_summary(*ledgers) | side | runner.hardware() | {"notes": notes})
         if files:
             files["summary"].write_text(to_json(result.to_dict()))

@@ -12,7 +12,7 @@ from jaxeval.archive.columns import texts, to_arrow
 from jaxeval.density.density import Density
 from jaxeval.density.diagonal import Diagonal
 from jaxeval.density.explain import Blame, blame, contributions, fleet_contributions
-from jaxeval.density.fleet import Fleet
+from jaxeval.density.fleet import Fleet, by_device
 from jaxeval.density.rows import Rows
 from jaxeval.density.tiles import CPU, Floats
 from jaxeval.density.usual import bell_range
@@ -53,10 +53,29 @@ class Explainer:
             2, *places.shape
         )
 
+    def shift(self, x: Floats, devices: Any) -> Floats:
+        """How far the season moves each feature's usual range."""
+        if not isinstance(fleet := self.density, Fleet):
+            return fleet.shaping.shift(x)
+        found = np.empty((len(x), len(fleet.shaping.features)))
+        for device, rows in by_device(devices):
+            found[rows] = fleet.density(device).shaping.shift(x[rows])
+        return found
+
     def _blame(self, rows: Rows, devices: Any) -> tuple[NDArray[np.intp], list[Floats]]:
-        pieces = [blame(self.density.shaping, *each, self.count) for each in self.contributions(rows, devices)]
+        shaping, pieces, shifts, start = self.density.shaping, [], [], 0
+        for x, each in self.contributions(rows, devices):
+            pieces.append(blame(shaping, x, each, self.count))
+            if shaping.season:
+                own = None if devices is None else devices[start : (start := start + len(x))].astype(np.intp)
+                shifts.append(np.take_along_axis(self.shift(x, own), pieces[-1].places, axis=1))
         found = Blame(*map(np.concatenate, zip(*pieces, strict=True)))
-        return found.places, [found.values, *self._usual(found.places, devices), found.contributions]
+        usual = self._usual(found.places, devices) + (np.concatenate(shifts) if shifts else 0)
+        return found.places, [found.values, *usual, found.contributions]
+
+    def places(self, rows: Rows, devices: Any) -> NDArray[np.intp]:
+        """The named features' places, or −1."""
+        return self._blame(rows, devices)[0]
 
     def columns(self, rows: Rows, devices: Any) -> list[pa.Array]:
         """Null where a window has too few cells."""

@@ -1,5 +1,6 @@
 """The `fit` job: a density of the rows that are not labelled as faults."""
 
+from copy import copy
 from dataclasses import replace
 from typing import Any
 
@@ -15,6 +16,7 @@ from jaxeval.jobs.fleet_training import FleetTraining
 from jaxeval.jobs.hardware import Hardware
 from jaxeval.jobs.model import Model
 from jaxeval.jobs.recipe import Recipe
+from jaxeval.jobs.seasons import Seasoning, bound_cycle
 from jaxeval.jobs.source import Source
 from jaxeval.jobs.split import TRAIN, whole
 from jaxeval.jobs.tracking import Tracking
@@ -33,13 +35,18 @@ def train(
     clock: str | None,
 ) -> Model:
     """`judged` has the validation rows, if there are any, and `clock` names their time column."""
-    model = (FleetTraining if recipe.by_device else Training)(recipe, shaping, rows, runner).model(
-        left_out, judged, clock
-    )
-    persist = list(tracking.persist) if tracking.persist else None
-    return replace(
-        model, card=replace(model.card, group=tracking.group, time=tracking.time, every=tracking.every, persist=persist)
-    )
+    recipe = copy(recipe)
+    cycle = recipe.seasoning.cycle(rows.source.archive)
+    recipe.seasoning = recipe.seasoning.settled(cycle, *rows, runner) if cycle else Seasoning()
+    if cycle and recipe.seasoning.seasons:
+        shaping, shared = replace(shaping, cycle=cycle), judged and judged.source is rows.source
+        rows = rows.cycling(cycle)
+        if judged:
+            own = rows if shared else judged.cycling(bound_cycle(judged.source.archive, cycle.time, cycle.zone))
+            judged = judged._replace(source=own.source)
+    streamed = recipe.by_device or (recipe.plain and recipe.seasoning.required)
+    model = (FleetTraining if streamed else Training)(recipe, shaping, rows, runner).model(left_out, judged, clock)
+    return model.tracked(tracking)
 
 
 def fit(
@@ -59,6 +66,9 @@ def fit(
     time: str | None = None,
     every: str | float | None = None,
     persist: str | tuple[int, int] | None = None,
+    cooldown: str | float | None = None,
+    season: str | None = None,
+    timezone: str | None = None,
     pooled: bool = False,
     seed: int = 0,
     out: PathLike | None = None,
@@ -79,8 +89,11 @@ def fit(
         sample=sample,
         seed=seed,
         by_device=group is not None and not pooled,
+        season=season,
+        time=time,
+        timezone=timezone,
     )
-    tracking = Tracking.of(group, time, every, persist)
+    tracking = Tracking.of(group, time, every, persist, cooldown=cooldown)
     hardware = Hardware(device, scheduler, executor, threads, progress)
     archive, label = open_archive(hardware.admit(data), hardware.admit(label), where)
     labels = labels_of(archive, label, positive)

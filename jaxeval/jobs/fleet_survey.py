@@ -1,7 +1,9 @@
 """One pass over the training rows by device: their moments, and perhaps their products and a sample of each."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import islice
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,10 +13,11 @@ from jaxeval.archive.labels import FAULT, Codes
 from jaxeval.archive.tasks import Task
 from jaxeval.curves.order import by_number
 from jaxeval.density.full import Products, products_of
-from jaxeval.density.grouped import moments_by_device
-from jaxeval.density.moments import Moments
+from jaxeval.density.grouped import Columns, moments_by_device, slots_in
+from jaxeval.density.moments import Moments, moments_of
 from jaxeval.density.rows import Rows, columns_of
 from jaxeval.density.shaping import Shaping
+from jaxeval.density.tiles import Batching, Cells
 from jaxeval.execution.devices import Device
 from jaxeval.execution.runner import Runner
 from jaxeval.jobs.sample import Picks, Sample, samples_of
@@ -22,9 +25,10 @@ from jaxeval.jobs.scoring import feed
 from jaxeval.jobs.source import Reader, Source, count_classes
 from jaxeval.jobs.split import TRAIN, Deal, Split, draws
 from jaxeval.jobs.tallies import only
+from jaxeval.jobs.tracking import members_of
 
-#: The most devices × features in a model.
-_MOST_CELLS = 50_000_000
+#: The most devices × features (× slots of a season) in a model.
+MOST_CELLS = 50_000_000
 
 
 @dataclass
@@ -34,7 +38,7 @@ class FleetTotals:
     #: Each device's place in the other fields.
     places: dict[str, int]
     rows: NDArray[np.int64]
-    #: Of shape (features, devices).
+    #: Of shape (features, devices), or with a season (features × slots, devices).
     moments: Moments
     products: dict[str, Products] = field(default_factory=dict)
     samples: list[Sample] = field(default_factory=list)
@@ -47,6 +51,8 @@ class FleetTotals:
         self.counts, self.samples = self.counts + other.counts, self.samples + other.samples
         for name, products in other.products.items():
             self.products[name] = self.products[name].merge(products) if name in self.products else products
+        if not other.places:
+            return
         if not self.places:
             self.places, self.rows, self.moments = other.places, other.rows, other.moments
             return
@@ -66,13 +72,42 @@ class FleetTotals:
         return names, self.rows[order], Moments(*(each.take(order, axis=1) for each in self.moments.arrays))
 
 
+def by_slot(columns: Columns, features: int, slots: int, rows: Any, members: Members, batching: Batching) -> Moments:
+    """Of shape (features × slots, devices). The first column has the slots of the week, and `members` are of `rows`."""
+    size = slots * len(members.names)
+    cells = slots_in(next(columns)[rows], slots) * len(members.names) + members.places
+    counts, found = np.bincount(cells, minlength=size), Moments.empty((features, size))
+    own = moments_by_device(columns, features, rows[by_number(cells, size)], counts[counts > 0], batching)
+    if counts.all():
+        found = own
+    else:
+        for whole, some in zip(found.arrays, own.arrays, strict=True):
+            whole[:, counts > 0] = some
+    return Moments(*(each.reshape(features * slots, -1) for each in found.arrays))
+
+
+def totals_of(
+    cells: Cells, shaping: Shaping, slots: int, use: NDArray[np.bool_], members: Members, batching: Batching
+) -> FleetTotals:
+    """The moments of the rows in `use`, by slot if there are `slots`. `members` are of those rows."""
+    columns, width, counts = shaping.columns(columns_of(cells)), len(shaping.features), np.bincount(members.places)
+    features = islice(columns, bool(shaping.cycle), None)
+    if slots:
+        moments = by_slot(columns, width, slots, np.flatnonzero(use), members, batching)
+    elif len(counts) == 1:
+        moments = Moments(*(each[:, None] for each in moments_of(features, width, use, batching).arrays))
+    else:
+        ordered = np.flatnonzero(use)[by_number(members.places, len(members.names))]
+        moments = moments_by_device(features, width, ordered, counts, batching)
+    return FleetTotals(np.zeros(3, np.int64), {name: n for n, name in enumerate(members.names)}, counts, moments)
+
+
 def _training(reader: Reader, task: Task, deal: Deal) -> tuple[Codes, NDArray[np.bool_], Members]:
     """The training rows' codes, those that are fitted, and their devices."""
-    assert reader.groups
     codes = reader.codes(task)
     trains = deal(task, codes) == TRAIN
     use = trains & (codes != FAULT)
-    return only(trains, codes), use, reader.groups.read(task).only(use)
+    return only(trains, codes), use, members_of(reader, task).only(use)
 
 
 def _count(reader: Reader, task: Task, _device: object, deal: Deal) -> dict[str, int]:
@@ -99,6 +134,8 @@ class FleetSurvey:
     shares: dict[str, tuple[int, float]] = field(default_factory=dict)
     products: bool = False
     clock: str | None = None
+    #: Those of the season to take the moments by.
+    slots: int = 0
 
     def _sample(self, task: Task, held: Rows, codes: Codes, rows: NDArray[np.intp], members: Members) -> Sample:
         numbers, shares = (np.array(each) for each in zip(*(self.shares[name] for name in members.names), strict=True))
@@ -111,28 +148,29 @@ class FleetSurvey:
 
     def __call__(self, task: Task, device: Device, deal: Deal) -> FleetTotals:
         codes, use, members = _training(self.reader, task, deal)
-        totals, rows = FleetTotals.empty(len(self.shaping.features)), np.flatnonzero(use)
-        totals.counts = count_classes(codes)
-        if not len(rows):
-            return totals
+        if not len(rows := np.flatnonzero(use)):
+            return replace(self._empty, counts=count_classes(codes))
         cells, batching = feed(self.reader, task, device)
-        ordered, totals.rows = rows[by_number(members.places, len(members.names))], np.bincount(members.places)
-        if self.shares:
-            held = Rows(cells, task.rows, batching)
-            cells, totals.samples = held.cells, [self._sample(task, held, codes, rows, members)]
-        if self.products:
+        held = Rows(cells, task.rows, batching) if self.shares else None
+        totals = totals_of(held.cells if held else cells, self.shaping, self.slots, use, members, batching)
+        totals.counts = count_classes(codes)
+        if held:
+            totals.samples = [self._sample(task, held, codes, rows, members)]
+        if held and self.products:
+            ordered = rows[by_number(members.places, len(members.names))]
             values = np.split(self.shaping.values(held.take(ordered)), totals.rows.cumsum()[:-1])
             complete = (products_of(own[np.isfinite(own).all(axis=1)]) for own in values)
             totals.products = dict(zip(members.names, complete, strict=True))
-        columns, totals.places = self.shaping.columns(columns_of(cells)), {n: p for p, n in enumerate(members.names)}
-        totals.moments = moments_by_device(columns, len(self.shaping.features), ordered, totals.rows, batching)
         return totals
 
+    @property
+    def _empty(self) -> FleetTotals:
+        return FleetTotals.empty(len(self.shaping.features) * (self.slots or 1))
+
     def run(self, source: Source, split: Split, runner: Runner) -> FleetTotals:
-        assert self.reader.groups
-        width = len(self.shaping.features)
-        totals, tasks = FleetTotals.empty(width), source.held(bool(self.shares or self.shaping.derived)).tasks
+        totals, tasks = self._empty, source.held(bool(self.shares or self.shaping.derived)).tasks
         for some in runner.map(self, tasks, "Fitting", map(split.dealer, tasks)):
             totals.add(some)
-            self.reader.groups.require_few(len(totals.places), _MOST_CELLS // width)
+            if self.reader.groups:
+                self.reader.groups.require_few(len(totals.places), MOST_CELLS // len(totals.moments.count))
         return totals

@@ -1,23 +1,25 @@
 """From a recipe and training rows to a model for each device.
 
-One pass gives every device's moments, which are all that a plain diagonal model needs. The others also take a sample
-of each device, after counting its rows, and a plain full one its products.
+One pass gives every device's moments, perhaps by slot of a season, which are all that a plain diagonal model needs.
+The others also take a sample of each device, after counting its rows, and a plain full one its products.
 """
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import reduce
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
 
-from jaxeval.density.borrowing import borrowed, diagonal_fleet, fit_fleet, pooled_moments, sample_moments
+from jaxeval.density.borrowing import borrowed, diagonal_fleet, fit_fleet, sample_moments
 from jaxeval.density.density import DIAGONAL, FULL, MIXTURE
 from jaxeval.density.fleet import OWN_ROWS, Fleet, by_device
 from jaxeval.density.full import Products
+from jaxeval.density.grouped import pooled_moments
 from jaxeval.density.mixture import held_out
 from jaxeval.density.moments import Moments
 from jaxeval.density.robust import find_screen
+from jaxeval.density.season import SLOTS, fit_offsets
 from jaxeval.density.shaping import Shaping
 from jaxeval.density.store import Card
 from jaxeval.density.tiles import Floats
@@ -29,7 +31,7 @@ from jaxeval.jobs.model import Model
 from jaxeval.jobs.recipe import AUTO, Recipe
 from jaxeval.jobs.sample import Sample, Samplers, joined
 from jaxeval.jobs.scoring import map_on_samples, on_samples
-from jaxeval.jobs.selection import Judges, select, tried_kinds
+from jaxeval.jobs.selection import Judges, best_season, select, tried_kinds
 from jaxeval.jobs.source import name_counts
 from jaxeval.jobs.split import TRAIN, VALIDATION
 from jaxeval.jobs.survey import Survey
@@ -41,6 +43,28 @@ _SAMPLE_CELLS, _MOST_SAMPLE_CELLS, _MOST_COVARIANCE_CELLS = 20_000_000, 200_000_
 _TRIED_DEVICES = {DIAGONAL: np.inf, FULL: 2000, MIXTURE: 50}
 #: A robust fit screens a device with this many sampled rows.
 _SCREENED_ROWS = 100
+
+
+def diagonal_model(
+    totals: FleetTotals, base: Shaping, days: float, left_out: dict[str, str], check: Callable[[Moments], None]
+) -> Model:
+    """The model of each device. Moments that are by slot give a season, over so many days."""
+    (names, rows, moments), width, offsets = totals.in_order(), len(base.features), None
+    if names and (slots := len(moments.count) // width) > 1:
+        every = zip(moments.arrays, pooled_moments(moments).arrays, strict=True)
+        shaped = (np.column_stack(each).reshape(width, slots, -1).swapaxes(1, 2) for each in every)
+        offsets, moments = fit_offsets(Moments(*shaped), days)
+        moments = Moments(*(each[:, :-1] for each in moments.arrays))
+    check(whole := pooled_moments(moments) if names else Moments.empty(width))
+    seen = np.flatnonzero(whole.count)
+    if not whole.count.all():
+        moments, offsets = Moments(*(each[seen] for each in moments.arrays)), None if offsets is None else offsets[seen]
+    fleet = diagonal_fleet(names, rows, base.only(seen), borrowed(moments, rows), offsets)
+    absent = {base.features[j]: "no training values" for j in np.flatnonzero(whole.count == 0).tolist()}
+    card = Card(
+        left_out | absent, name_counts(totals.counts), whole.count[seen].tolist(), bell_range(fleet.pooled.margins)
+    )
+    return Model(fleet.pooled, card, fleet)
 
 
 class FleetTraining:
@@ -104,9 +128,10 @@ class FleetTraining:
     def _screened(self, shaping: Shaping, train: Sample) -> Sample:
         def odd(rows: Any) -> Any:
             x = train.cells[rows]
-            if np.isfinite(x).any(axis=1).sum() < _SCREENED_ROWS:
+            if np.isfinite(shaping.values(x)).any(axis=1).sum() < _SCREENED_ROWS:
                 return rows[:0]
-            screen = find_screen(self._kinds[-1], self._transformed(shaping, x, auto=False), x, self._recipe.seed)
+            own = self._recipe.seasoned(self._transformed(shaping, x, auto=False), x)
+            screen = find_screen(self._kinds[-1], own, x, self._recipe.seed)
             return rows[screen.pilot.scores(x) < screen.cut]
 
         trimmed = np.concatenate(
@@ -124,7 +149,7 @@ class FleetTraining:
             each and each._replace(cells=plain.shaping.pick(each.cells, self._base))
             for each in map(samplers.get, ("calm", "faults"))
         )
-        return Judges(calm or aside, faults, len(plain.shaping.inputs))
+        return Judges(calm or aside, faults, plain.shaping)
 
     def _on_samples(self, plain: Fleet, totals: FleetTotals, judged: Rounds | None, clock: str | None) -> Fleet:
         recipe, shaping, train = self._recipe, plain.shaping, joined(totals.samples)
@@ -139,46 +164,56 @@ class FleetTraining:
             products = [totals.products[name] for name in plain.names]
             products.append(reduce(Products.merge, products))
 
-        def fitted(kinds: list[str], samples: list[Floats]) -> list[Fleet]:
-            return self._each(lambda kind: fit_fleet(kind, plain, shapings, samples, products, recipe.seed), kinds)
+        def fitted(kinds: list[str], samples: list[Floats], season: str | None) -> list[Fleet]:
+            days = recipe.seasoning.days
+            own = [
+                each.with_season(x, season, days) if season else each.timeless()
+                for each, x in zip(shapings, samples, strict=True)
+            ]
+            samples = [own[-1].pick(x, shaping) for x in samples]
+            return self._each(lambda kind: fit_fleet(kind, plain, own, samples, products, recipe.seed), kinds)
 
-        fleet = None
+        fleet, seasons = None, recipe.seasoning.seasons
+        season = seasons[0] if recipe.seasoning.required else None
         if recipe.kind == AUTO:
             aside = np.zeros(train.size, np.bool_)
             for _, rows in [] if judged else by_device(train.about["device"].astype(np.intp)):
                 aside[rows] = held_out(len(rows))[0]
             judges = self._judges(plain, train.only(aside) if aside.any() else None, judged, clock)
-            candidates = fitted(self._kinds, self._split(train.only(~aside), len(plain.names)))
+            some = self._split(train.only(~aside), len(plain.names))
+            tried = fitted(self._kinds, some, season)
+            seasonal = [fitted([DIAGONAL], some, name)[0] for name in seasons if not season]
             with on_samples():
-                chosen, self._about["selection"] = select([candidates], judges, int((~aside).sum()), drop=False)
-            self._kinds, fleet = [chosen.kind], chosen if judged else None
-        fleet = fleet or fitted(self._kinds, samples)[0]
+                best = best_season([tried[0], *seasonal], judges)
+            tried += seasonal + (fitted(self._kinds[1:], some, seasons[best - 1]) if best else [])
+            with on_samples():
+                chosen, self._about["selection"] = select(tried, judges, int((~aside).sum()), drop=False)
+            self._kinds, season, fleet = [chosen.kind], chosen.shaping.season, chosen if judged else None
+        fleet = fleet or fitted(self._kinds, samples, season)[0]
         assert isinstance(fleet, Fleet)
-        if sampled and not products and (fleet.kind != DIAGONAL or fleet.transforms or recipe.robust):
+        if sampled and not products and (fleet.kind != DIAGONAL or fleet.transforms or season or recipe.robust):
             self._about["sample"] = train.size
-        usual = [usual_range(shaping.values(x), plain.density(n).margins) for n, x in enumerate(samples)]
+        steady = (fleet.density(n).shaping.steady(fleet.shaping.pick(x, shaping)) for n, x in enumerate(samples))
+        usual = [usual_range(values, plain.density(n).margins) for n, values in enumerate(steady)]
         return replace(fleet, usual=np.stack(usual, axis=-1))
 
     def model(self, left_out: dict[str, str], judged: Rounds | None, clock: str | None) -> Model:
         recipe, base, (source, split) = self._recipe, self._base, self._rows
-        survey = FleetSurvey(source.reader, base, recipe.seed, self._shares(), recipe.plain and recipe.kind == FULL)
-        totals = replace(survey, clock=None if judged or recipe.kind != AUTO else clock).run(
-            source, split, self._runner
+        shares, wanted = self._shares(), recipe.seasoning
+        slots = SLOTS[wanted.seasons[0]] if wanted.required and not shares else 0
+        if not (shares or slots) and base.cycle:  # Too large a fleet for `auto` to try anything.
+            base = base.timeless()
+            source = source.reading(base.inputs)
+        reader = source.reader if recipe.by_device else replace(source.reader, groups=None)
+        clock_of_sample = None if judged or recipe.kind != AUTO else clock
+        survey = FleetSurvey(
+            reader, base, recipe.seed, shares, recipe.plain and recipe.kind == FULL, clock_of_sample, slots
         )
-        names, rows, moments = totals.in_order()
-        whole = pooled_moments(moments) if names else Moments.empty(len(base.features))
-        check_totals(source, base, totals.counts, whole)
-        seen = np.flatnonzero(whole.count)
-        moments = moments if whole.count.all() else Moments(*(each[seen] for each in moments.arrays))
-        fleet = diagonal_fleet(names, rows, base.only(seen), borrowed(moments, rows))
-        if totals.samples:
-            fleet = self._on_samples(fleet, totals, judged, clock)
-        card = Card(
-            left_out=left_out
-            | {base.features[j]: "no training values" for j in np.flatnonzero(whole.count == 0).tolist()},
-            windows=name_counts(totals.counts),
-            counts=whole.count[seen].tolist(),
-            usual=bell_range(fleet.pooled.margins) if fleet.usual is None else fleet.usual[:, :, -1].copy(),
-            **self._about,
-        )
-        return Model(fleet.pooled, card, fleet, list(source.archive.notes), self._runner.hardware())
+        totals = survey.run(source, split, self._runner)
+        model = diagonal_model(totals, base, wanted.days, left_out, partial(check_totals, source, base, totals.counts))
+        if totals.samples and model.fleet:
+            fleet = self._on_samples(model.fleet, totals, judged, clock)
+            assert fleet.usual is not None
+            model = Model(fleet.pooled, replace(model.card, usual=fleet.usual[:, :, -1].copy(), **self._about), fleet)
+        model = model if recipe.by_device else replace(model, fleet=None)
+        return replace(model, notes=list(source.archive.notes), hardware=self._runner.hardware())

@@ -4,7 +4,7 @@ import math
 import os
 from collections.abc import Iterable, Sequence
 from copy import deepcopy
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -36,8 +36,10 @@ from jaxeval.execution.runner import Runner
 from jaxeval.jobs.explaining import Explainer
 from jaxeval.jobs.hardware import Hardware
 from jaxeval.jobs.scoring import devices_of, feed, log_density, score_task
+from jaxeval.jobs.seasons import bound_cycle
 from jaxeval.jobs.source import Reader, Source
 from jaxeval.jobs.tallies import on_host
+from jaxeval.jobs.tracking import Tracking
 from jaxeval.summary import MARK
 from jaxeval.version import __version__
 
@@ -122,6 +124,15 @@ class Model:
         return dict(self.density.shaping.transforms)
 
     @property
+    def season(self) -> str | None:
+        return self.density.shaping.season
+
+    @property
+    def offsets(self) -> Scores | None:
+        """What the season adds to `mean` in each half hour from midnight, or from Monday's: (slots, features)."""
+        return None if (offsets := self.density.shaping.offsets) is None else offsets.T.copy()
+
+    @property
     def mean(self) -> Scores:
         """Like the other parameters, it is of the features after their transforms."""
         return self.density.margins.mean.copy()
@@ -159,6 +170,11 @@ class Model:
         if threshold is not None and math.isinf(threshold):
             raise InputError(f"A model's threshold must be finite, not {threshold}.")
         return replace(self, card=replace(self.card, threshold=threshold))
+
+    def tracked(self, tracking: Tracking) -> "Model":
+        """It keeps these settings for scoring."""
+        kept: dict[str, Any] = asdict(tracking) | {"persist": tracking.persist and list(tracking.persist)}
+        return replace(self, card=replace(self.card, **kept))
 
     def score(
         self,
@@ -224,12 +240,14 @@ class Model:
 
 
 def describe(model: Model) -> dict[str, Any]:
+    cycle = model.density.shaping.cycle
     return {
         "kind": model.kind,
         "features": model.features,
         "modes": model.scorer.mode_count,
         "derived": model.derived,
         "transforms": {name: {"name": each.name, "power": each.power} for name, each in model.transforms.items()},
+        "season": cycle and {"name": model.season, "time": cycle.time, "timezone": cycle.zone},
         "constant": model.constant,
         "left_out": dict(model.card.left_out),
         "training": dict(model.card.windows),
@@ -240,6 +258,7 @@ def describe(model: Model) -> dict[str, Any]:
         "groups": model.fleet
         and {"count": len(model.fleet.names), "borrowing": int((model.fleet.rows < OWN_ROWS).sum())},
         "persist": model.card.persist and "/".join(map(str, model.card.persist)),
+        "cooldown": model.card.cooldown,
         "threshold": model.threshold,
     }
 
@@ -256,10 +275,21 @@ def as_model(model: Model | PathLike) -> Model:
 
 
 def feature_columns(
-    model: Model, archive: Archive, labels: Labels | None, annotations: Annotations | None
+    model: Model, archive: Archive, labels: Labels | None, annotations: Annotations | None, time: str | None = None
 ) -> list[str]:
-    """The model's inputs in the archive's spelling. None of them may be a column that tells the classes apart."""
-    columns = find_features(archive, model.density.shaping.inputs, model.card.left_out)
+    """The model's inputs in the archive's spelling. None of them may be a column that tells the classes apart.
+
+    `time` names the time column, if that is not the season's own.
+    """
+    shaping, cycles = model.density.shaping, []
+    if cycle := shaping.cycle:
+        if time is None and archive.find(cycle.time) is None:
+            raise InputError(
+                f"The model follows the time of {model.season} in {cycle.time!r}, but {archive.name} has no such "
+                "column. Add it, name the time column with --time, or fit with --season none."
+            )
+        cycles.append(bound_cycle(archive, time or cycle.time, cycle.zone))
+    columns = [*cycles, *find_features(archive, shaping.inputs[len(cycles) :], model.card.left_out)]
     roles = (annotations.roles if annotations else {}) | ({labels.name: "label"} if labels else {})
     for name, role in roles.items():
         if name in columns:
@@ -277,14 +307,15 @@ def bind(
     runner: Runner,
     annotations: Annotations | None = None,
     group: str | None = None,
+    time: str | None = None,
 ) -> Source:
-    """The archive as a source of the model's inputs. `group` names the device column, if that is not the model's."""
+    """The archive as a source of the model's inputs. `group` and `time` name columns, if they are not the model's."""
     if model.fleet and group is None and archive.find(group := str(model.card.group)) is None:
         raise InputError(
             f"The model has a density for each {group!r}, but {archive.name} has no such column. "
             "Add it, or name the column of devices with --group."
         )
-    columns = feature_columns(model, archive, labels, annotations)
+    columns = feature_columns(model, archive, labels, annotations, time)
     source = Source(archive, columns, labels, runner, annotations).held(not model.scorer.by_column)
     return source.following(None if group is None else Groups(archive, group), None)
 

@@ -14,6 +14,7 @@ from jaxeval.density.tiles import Floats
 from jaxeval.density.transforms import DOMAINS, Transform, choose_transform, fit_transform, takes
 from jaxeval.errors import InputError
 from jaxeval.jobs.sample import bounded
+from jaxeval.jobs.seasons import Seasoning
 from jaxeval.options import Settings, count, named_pairs, wanted_by
 
 AUTO, NONE = "auto", "none"
@@ -37,11 +38,15 @@ class Recipe:
         sample: Any,
         seed: int,
         by_device: bool,
+        season: str | None = None,
+        time: str | None = None,
+        timezone: str | None = None,
     ) -> None:
         self.kind, self.robust, self.drop, self.seed = str(kind).strip().lower(), robust, drop, seed
         self.by_device = by_device
         if self.kind not in (*KINDS, AUTO):
             raise InputError(f"--kind {kind!r} is not a model kind. Use {', '.join(KINDS)} or {AUTO}.")
+        self.seasoning = Seasoning.of(season, time, timezone, choosing=self.kind == AUTO)
         self._sample = None if sample is None else count(sample, "--sample", 10, 10**7)
         self._patterns = []
         for pattern, name in named_pairs(transform, ","):
@@ -103,7 +108,8 @@ class Recipe:
     @property
     def plain(self) -> bool:
         """Whether one pass gives the density, with no sample behind it."""
-        return self.kind in (DIAGONAL, FULL) and not (self.wanted or self.robust)
+        whole = self.kind == DIAGONAL or (self.kind == FULL and not self.seasoning.seasons)
+        return whole and not (self.wanted or self.robust)
 
     def sample_size(self, features: int, most: int = _SAMPLE_ROWS) -> int:
         least = 4 * features if self.kind == FULL else 0
@@ -127,6 +133,11 @@ class Recipe:
             if transform := choose_transform(values) if auto else fit_transform(name, values):
                 found[feature] = transform
         return found
+
+    def seasoned(self, shaping: Shaping, x: Floats) -> Shaping:
+        """With the season that was asked for, if any, fitted to a sample."""
+        wanted = self.seasoning
+        return shaping.with_season(x, wanted.seasons[0], wanted.days) if wanted.required else shaping
 
     def outside(self, feature: str, place: str, what: str) -> InputError:
         name = self.wanted[feature]

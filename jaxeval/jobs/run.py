@@ -12,6 +12,7 @@ from jaxeval.archive.labels import FAULT, HEALTHY, Positive
 from jaxeval.archive.outputs import PathLike
 from jaxeval.archive.staging import staged
 from jaxeval.archive.tasks import Task
+from jaxeval.curves.devices import over_budget, over_budget_notes
 from jaxeval.curves.events import Events
 from jaxeval.curves.figures import base_rate_of
 from jaxeval.curves.gaps import ROUNDING
@@ -171,6 +172,9 @@ def run(
     time: str | None = None,
     every: str | float | None = None,
     persist: str | tuple[int, int] | None = None,
+    cooldown: str | float | None = None,
+    season: str | None = None,
+    timezone: str | None = None,
     pooled: bool = False,
     split: str = "auto",
     seed: int = 0,
@@ -197,6 +201,9 @@ def run(
         sample=sample,
         seed=seed,
         by_device=group is not None and not pooled,
+        season=season,
+        time=time,
+        timezone=timezone,
     )
     curve_limit(curve_points)
     judging = Judging(
@@ -212,7 +219,7 @@ def run(
         positive=positive,
         features=features,
         exclude=exclude,
-        tracking=Tracking.of(group, time, every, persist),
+        tracking=Tracking.of(group, time, every, persist, cooldown=cooldown),
         split=split,
         where=where,
         judging=judging,
@@ -274,7 +281,10 @@ def run(
         if TEST in curves:
             tested = SweepResult(curves[TEST], rule, runner.hardware(), [], earlier=chose.verdict, model=model)
         notes += dict.fromkeys([*chose.notes, *(tested.notes if tested else [])])
-        if tested is None:
+        if tested:
+            over = over_budget(tested.groups, rule, (tested.time or {}).get("days"))
+            notes += over_budget_notes(over, rule, "in test")
+        else:
             notes.append("With no test set, nothing measures generalisation: these rows also chose the threshold.")
         model = model.with_threshold(chose.verdict.threshold)
         notes += supervised_hint(sum(each["anomalous"] for each in counts.values()), sum(incidents.values()) or None)

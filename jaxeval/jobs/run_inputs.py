@@ -73,8 +73,9 @@ class RunInputs:
         time = self.tracking.time
         self.clock = _clock(self.archives[self.judged], time, split)
         self.must_split_by_time = time is not None or split == "time"
-        if split == "random" and (tracking.persist or judging.rule.on_events):
-            needs = "--persist" if tracking.persist else f"--choose {judging.rule.text}"
+        if split == "random" and (tracking.ordered or judging.rule.on_events):
+            option = "--persist" if tracking.persist else "--cooldown"
+            needs = option if tracking.ordered else f"--choose {judging.rule.text}"
             raise InputError(f"{needs} needs consecutive windows, which --split random parts. Split by time.")
         train, labels = self.archives[TRAIN], self.labels[TRAIN]
         named = {"time": time, "group": tracking.group, **judging.columns}

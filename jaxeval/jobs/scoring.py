@@ -10,6 +10,7 @@ from jaxeval.density.density import Density, Placed, log_densities
 from jaxeval.density.fleet import Devices, Fleet
 from jaxeval.density.tiles import CPU, GPU, Batching, Cells, Floats
 from jaxeval.execution.devices import Device, Wish
+from jaxeval.jobs.seasons import cells_of
 from jaxeval.jobs.source import Reader
 from jaxeval.jobs.tallies import Tiles
 
@@ -19,7 +20,7 @@ def feed(reader: Reader, task: Task, device: Device) -> tuple[Cells, Batching]:
     batching = (GPU if device.gpu else CPU).suited(*reader.usual_rows, len(reader.columns))
     if task.home is not None:
         batching = batching._replace(tile=task.rows)
-    return task.cells(reader.columns, narrow=device.gpu), batching
+    return cells_of(reader, task, narrow=device.gpu), batching
 
 
 def devices_of(scorer: Density | Fleet, reader: Reader, task: Task) -> Devices | None:

@@ -14,10 +14,11 @@ from numpy.typing import NDArray
 
 from jaxeval.archive.labels import FAULT, UNVERIFIED
 from jaxeval.curves.contest import LEAST_INCIDENTS, Contest, Showing
-from jaxeval.density.density import DIAGONAL, FULL, MIXTURE, Density
+from jaxeval.density.density import DIAGONAL, FULL, KINDS, MIXTURE, Density
 from jaxeval.density.fleet import Fleet
 from jaxeval.density.marginals import without_each
 from jaxeval.density.mixture import LEAST_GAIN, gain
+from jaxeval.density.season import DAYS
 from jaxeval.density.shaping import Shaping
 from jaxeval.density.tiles import CPU, Floats
 from jaxeval.jobs.sample import Sample, joined
@@ -32,6 +33,8 @@ _BLOCKS = 20
 _LEAST_LEAD = 0.01
 #: Features are dropped only on this many independent faults, and for this gain in all.
 _DROP_INCIDENTS, _DROP_LEAD, _DROP_ROUNDS = 20, 0.05, 8
+#: A season that leaves less than this share of the variance gets a diagonal model, unless labels rule that out.
+_CYCLIC = 0.25
 
 
 def tried_kinds(features: int) -> list[str]:
@@ -41,10 +44,12 @@ def tried_kinds(features: int) -> list[str]:
 class Judges:
     """Windows that no candidate was fitted to."""
 
-    def __init__(self, calm: Sample | None, faults: Sample | None, width: int) -> None:
+    def __init__(self, calm: Sample | None, faults: Sample | None, base: Shaping) -> None:
+        """The samples hold the inputs of `base`."""
+        self.base = base
         self.contest, self.faults, self.devices = None, 0, np.empty(0, np.intp)
         if calm is None:
-            self.x, self.calm = np.empty((0, width)), np.empty(0, np.bool_)
+            self.x, self.calm = np.empty((0, len(base.inputs))), np.empty(0, np.bool_)
             return
         parts = [calm] if faults is None else [calm, faults]
         both = joined(parts)
@@ -52,7 +57,7 @@ class Judges:
         self.devices = both.about.get("device", self.devices).astype(np.intp)
         weights = np.concatenate([np.full(each.size, each.seen / each.size) for each in parts])
         weights *= both.about.get("weight", 1)
-        self._verified = (both.codes != UNVERIFIED) & (weights > 0) & ~np.isnan(both.cells).all(axis=1)
+        self._verified = (both.codes != UNVERIFIED) & (weights > 0) & ~np.isnan(base.values(self.x)).all(axis=1)
         fault, times = ~self.calm[self._verified], both.about.get("time")
         if fault.any() and not fault.all():
             contest = Contest(
@@ -77,13 +82,15 @@ class Judges:
 class _Candidate:
     density: Density | Fleet
     judges: Judges
-    base: Shaping
-    #: Whether it has the transforms that `auto` chose.
-    optional: bool = False
+
+    @property
+    def optional(self) -> bool:
+        """Whether it has the transforms that `auto` chose."""
+        return isinstance(self.density, Density) and self.density.shaping.transforms != self.judges.base.transforms
 
     @cached_property
     def x(self) -> Floats:
-        return self.density.shaping.pick(self.judges.x, self.base)
+        return self.density.shaping.pick(self.judges.x, self.judges.base)
 
     @cached_property
     def scores(self) -> Floats:
@@ -112,11 +119,12 @@ class _Candidate:
         return mean > max(2 * error, LEAST_GAIN)
 
     def row(self, best: "_Candidate | None", chosen: bool) -> Summary:
-        dropped = len(self.base.features) - len(self.density.shaping.features)
+        dropped = len(self.judges.base.features) - len(self.density.shaping.features)
         calm = self.likelihoods[np.isfinite(self.likelihoods)]
         return {
             "kind": self.density.kind,
             "modes": self.density.mode_count,
+            "season": self.density.shaping.season,
             "transformed": len(self.density.shaping.transforms),
             "dropped": dropped,
             # With fewer features it is the density of something else.
@@ -139,6 +147,32 @@ def _contenders(candidates: list[_Candidate], judges: Judges) -> list[_Candidate
     left = [each for each in candidates if not judges.beyond_noise(best.showing.lead(each.showing), 2)]
     plain = {each.density.kind for each in left if not each.optional}
     return [each for each in left if not (each.optional and each.density.kind in plain)]
+
+
+def _fittest(candidates: list[_Candidate]) -> _Candidate:
+    """Of some that are in order of cost."""
+    chosen = candidates[0]
+    for each in candidates[1:]:
+        chosen = each if each.fits_better(chosen) else chosen
+    return chosen
+
+
+def best_season(diagonals: Sequence[Density | Fleet], judges: Judges) -> int:
+    """The place of the one that fits best. The first has no season."""
+    candidates = [_Candidate(each, judges) for each in diagonals]
+    return candidates.index(_fittest(candidates))
+
+
+def _cyclic(candidates: list[_Candidate], contenders: list[_Candidate]) -> _Candidate | None:
+    """The diagonal contender with a season, if that season is most of the variance."""
+    diagonal = [each for each in contenders if each.density.kind == DIAGONAL and each.density.shaping.season]
+    if not diagonal or candidates[0].density.shaping.season:
+        return None
+    best = _fittest(diagonal)
+    plain = next(each for each in candidates if each.optional == best.optional)
+    before, after = (each.density.margins.variance for each in (plain, best))
+    varying = (before > 0) & (after > 0)
+    return best if varying.any() and np.log(after[varying] / before[varying]).mean() < np.log(_CYCLIC) else None
 
 
 def _leaner(candidate: _Candidate) -> Iterator[_Candidate]:
@@ -169,21 +203,22 @@ def _reason(chosen: _Candidate, contenders: list[_Candidate], judges: Judges) ->
     return f"Of those that find faults as well as the best, within noise, {fit}."
 
 
-def select(
-    fitted: Sequence[Sequence[Density | Fleet]], judges: Judges, rows: int, *, drop: bool
-) -> tuple[Density | Fleet, Summary]:
-    """The chosen density, and the table of candidates.
+def _cost(candidate: _Candidate) -> tuple[int, int, bool]:
+    density = candidate.density
+    return KINDS.index(density.kind), DAYS.get(density.shaping.season or "", 0), candidate.optional
 
-    `fitted` has each kind on so many `rows`, cheapest first, and perhaps each again with optional transforms.
-    """
-    base, kinds = fitted[0][0].shaping, [each.kind for each in fitted[0]]
-    candidates = [
-        _Candidate(each, judges, base, bool(n)) for own in zip(*fitted, strict=True) for n, each in enumerate(own)
-    ]
-    chosen, *others = contenders = _contenders(candidates, judges)
-    for each in others:
-        chosen = each if each.fits_better(chosen) else chosen
-    reason = _reason(chosen, contenders, judges)
+
+def select(
+    fitted: Sequence[Density | Fleet], judges: Judges, rows: int, *, drop: bool
+) -> tuple[Density | Fleet, Summary]:
+    """The chosen one of some densities that were fitted to so many `rows`, and the table of candidates."""
+    base, kinds = judges.base, {each.kind for each in fitted}
+    candidates = sorted((_Candidate(each, judges) for each in fitted), key=_cost)
+    contenders = _contenders(candidates, judges)
+    if chosen := _cyclic(candidates, contenders):
+        reason = "The season is most of the variance, and no labelled faults show that another kind finds more."
+    else:
+        reason = _reason(chosen := _fittest(contenders), contenders, judges)
     if drop and judges.contest and judges.contest.incidents >= _DROP_INCIDENTS:
         *_, leanest = chosen, *_leaner(chosen)
         if leanest.showing.lead(chosen.showing)[0] > _DROP_LEAD:

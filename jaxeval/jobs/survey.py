@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from jaxeval.archive.tasks import Task
 from jaxeval.density.full import Multiplier, Products
 from jaxeval.density.moments import Moments, moments_of
 from jaxeval.density.robust import Screen
-from jaxeval.density.rows import Rows, Tap, take
+from jaxeval.density.rows import Rows, Tap, columns_of, take
 from jaxeval.density.shaping import Shaping
 from jaxeval.execution.devices import Device
 from jaxeval.execution.runner import Runner
@@ -57,7 +58,7 @@ class Survey:
 
     @property
     def _by_column(self) -> bool:
-        return self.shaping.idle and not (self.products or self.screen)
+        return self.shaping.direct and not (self.shaping.season or self.products or self.screen)
 
     def _by_rows(self, rows: Rows, use: NDArray[np.bool_], totals: Totals) -> NDArray[np.bool_]:
         """Adds the rows in use to the totals, and returns those that are only partly there."""
@@ -105,7 +106,8 @@ class Survey:
         elif self._by_column:
             cells, batching = feed(self.reader, task, device)
             tap = Tap(cells, wanted)
-            totals.moments, taken = moments_of(tap.cells, width, use, batching), tap.taken()
+            features = islice(columns_of(tap.cells), 1, None) if self.shaping.cycle else tap.cells
+            totals.moments, taken = moments_of(features, width, use, batching), tap.taken()
         else:
             cells, batching = feed(self.reader, task, device)
             rows = Rows(cells, task.rows, batching)

@@ -38,6 +38,7 @@ def sweep(
     time: str | None = None,
     every: str | float | None = None,
     persist: str | tuple[int, int] | None = None,
+    cooldown: str | float | None = None,
     choose: str = "f1",
     base_rate: float | str | None = None,
     weight: str | None = None,
@@ -65,7 +66,7 @@ def sweep(
     annotations = judging.annotations(archive, labels)
     detector = Detector.of(archive, model, score, anomalous)
     detector.refuse_epsilon(epsilon)
-    tracking = Tracking.of(group, time, every, persist, detector.model).timed(archive, judging.rule)
+    tracking = Tracking.of(group, time, every, persist, detector.model, cooldown=cooldown).timed(archive, judging.rule)
     inputs = [*archive.files, *([os.path.expanduser(thresholds)] if isinstance(thresholds, str | os.PathLike) else [])]
 
     with staged(out, SWEEP_FILES, inputs) as files, hardware.runner([archive], *detector.cost, sorts=True) as runner:

@@ -168,7 +168,7 @@ class SweepResult:
         measured = interval = None
         if self._rule.on_events:
             events = (point and point.events) or {}
-            measured = events.get("episodes_per_day" if name == PAGES else "recall")
+            measured = events.get("pages_per_day" if name == PAGES else "recall")
             interval = None if name == PAGES else events.get("interval")
         elif name == "fpr" and not self.healthy:
             name = "alert_rate"

@@ -8,6 +8,7 @@ from itertools import repeat
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from jaxeval.archive.archive import Archive
 from jaxeval.archive.clock import Clock, time_columns
@@ -19,6 +20,7 @@ from jaxeval.curves.course import Course, Persist, Repeated
 from jaxeval.curves.curve import Followed
 from jaxeval.curves.events import Events
 from jaxeval.curves.order import Ordering, Piece
+from jaxeval.curves.pages import Cooldown
 from jaxeval.curves.rules import PAGES, Rule
 from jaxeval.curves.runs import Extras
 from jaxeval.curves.spill import Scores, Spill
@@ -28,12 +30,13 @@ from jaxeval.execution.runner import Runner
 from jaxeval.jobs.source import Reader, Source
 from jaxeval.jobs.split import TRAIN, Deal, Split
 from jaxeval.jobs.tallies import Tiles, on_host, only
-from jaxeval.options import duration
+from jaxeval.options import duration, duration_text
 
 if TYPE_CHECKING:
     from jaxeval.jobs.model import Model
 
 MOST_PERSISTED = 1000
+_NO_COOLDOWN = ("none", "off", "0", "0s", "0m", "0h", "0:00:00")
 
 
 def parse_persist(given: Any) -> Persist | None:
@@ -51,28 +54,49 @@ class Tracking:
     #: The windows' spacing: a duration, or a number in the time column's unit.
     every: str | None = None
     persist: Persist | None = None
+    #: A device's alerts that are closer than this make one page.
+    cooldown: str | None = None
 
     @classmethod
     def of(
-        cls, group: str | None, time: str | None, every: Any, persist: Any, model: "Model | None" = None
+        cls,
+        group: str | None,
+        time: str | None,
+        every: Any,
+        persist: Any,
+        model: "Model | None" = None,
+        *,
+        cooldown: Any = None,
     ) -> "Tracking":
-        """A model's own settings stand in for those that its scores depend on."""
-        own = cls(group, time, None if every is None else str(every), parse_persist(persist))
-        if own.every is not None:
-            duration(own.every, "--every")
-        if model is not None:
-            card = model.card
-            own = own if own.persist or not card.persist else replace(own, persist=Persist(*card.persist))
-            if model.fleet or own.persist:
+        """A model's own settings stand in for those that its scores and pages depend on."""
+        card = model and model.card
+        persist = card.persist if card and persist is None else persist
+        cooldown = card.cooldown if card and cooldown is None else cooldown
+        cooldown = None if str(cooldown).strip().lower() in _NO_COOLDOWN else duration_text(cooldown, "--cooldown")
+        persist, every = parse_persist(persist), None if every is None else duration_text(every, "--every")
+        own = cls(group, time, every, None if persist == (1, 1) else persist, cooldown)
+        if model and card:
+            if model.fleet or own.ordered:
                 own = replace(own, group=card.group if group is None else group)
-            if own.persist:
+            if own.ordered:
                 own = replace(own, time=card.time if time is None else time, every=own.every or card.every)
-        return replace(own, persist=None) if own.persist == (1, 1) else own
+        return own
 
-    def timed(self, archive: Archive, rule: Rule | None = None) -> "Tracking":
+    @property
+    def ordered(self) -> bool:
+        """Whether what a window does depends on those before it."""
+        return bool(self.persist or self.cooldown)
+
+    def cooldown_on(self, clock: Clock, instant: float) -> Cooldown | None:
+        length = in_units(self.cooldown, "--cooldown", clock, instant)
+        return Cooldown(self.cooldown, length) if self.cooldown and length else None
+
+    def timed(self, archive: Archive, rule: Rule | None = None, job: str = "") -> "Tracking":
         """With the sole timestamp column, if something needs a time and none was named."""
         needs = {
+            job: job,
             "--persist": self.persist,
+            "--cooldown": self.cooldown,
             "--every": self.every,
             f"--choose {rule and rule.text}": rule and rule.on_events,
         }
@@ -100,6 +124,11 @@ class Tracking:
         return [f"These figures count windows. For incidents and alert episodes, give --time {found[0]}{more}."]
 
 
+def members_of(reader: Reader, task: Task) -> Members:
+    """Without groups, all windows are of one nameless device."""
+    return reader.groups.read(task) if reader.groups else Members([""], np.zeros(task.rows, np.intp))
+
+
 def piece_of(
     reader: Reader,
     task: Task,
@@ -113,7 +142,7 @@ def piece_of(
     """Some rows, or all, in order of device and time. Low scores are anomalous."""
     if not (reader.groups or reader.clock):
         return None
-    members = reader.groups.read(task) if reader.groups else Members([""], np.zeros(task.rows, np.intp))
+    members = members_of(reader, task)
     numbers = np.arange(task.start, task.start + task.rows) if numbered or not reader.clock else np.empty(0)
     time = reader.clock.read(task) if reader.clock else numbers.astype(np.float64)
     track = {"time": time, "score": scores, "fault": codes == FAULT, "healthy": codes == HEALTHY}
@@ -145,6 +174,8 @@ class Following:
     def __init__(self, tracking: Tracking, source: Source, runner: Runner, budget: int) -> None:
         self._tracking, self._source, self._runner = tracking, source, runner
         self._spill, self._orderings, self._courses = Spill(budget), dict[int, Ordering](), dict[int, Course]()
+        #: Devices' usual steps, if those are not to be taken from the windows.
+        self.steps: dict[str, float] | None = None
 
     def add(self, part: int, piece: Piece | None) -> None:
         if piece is not None:
@@ -162,7 +193,7 @@ class Following:
             f"{remedy} the repeats, or make windows of such readings with `jaxeval windows`."
         )
 
-    def _course(self, part: int) -> Course:
+    def course(self, part: int) -> Course:
         if part not in self._courses:
             clock, every = self._source.reader.clock, self._tracking.every
             try:
@@ -171,15 +202,19 @@ class Following:
                 assert clock
                 raise self._repeated(found, clock) from None
             if clock:
-                course.link(
-                    (every and _step(every, clock, clock.unit(course.times[0]))) or None, self._tracking.persist
-                )
+                step: Any = in_units(every, "--every", clock, course.times[0])
+                if step is None and self.steps:
+                    usual = np.median(list(self.steps.values()))
+                    step = np.array([self.steps.get(name, usual) for name in course.names])
+                course.link(step, self._tracking.persist)
         return self._courses[part]
 
-    def persisted(self, scorer: Callable[[Task, Device], Tiles], sign: float, split: Split) -> Iterable[Scores | None]:
+    def persisted(
+        self, scorer: Callable[[Task, Device], Tiles], sign: float, split: Split, *, always: bool = False
+    ) -> Iterable[Scores | None]:
         """For each task, the scores that thresholds apply to, if those are not its own. That takes a pass first."""
         tasks = self._source.tasks
-        if not self._tracking.persist:
+        if not (self._tracking.persist or always):
             return repeat(None, len(tasks))
         work = partial(_ahead, self._source.reader, scorer, sign)
         for pieces in self._runner.map(work, tasks, "Scoring", map(split.dealer, tasks)):
@@ -187,28 +222,36 @@ class Following:
                 self.add(part, piece)
         scores = self._spill.scratch(self._source.archive.rows)
         for part in list(self._orderings):
-            self._course(part).scores_by_row(scores)
+            self.course(part).scores_by_row(scores)
         return _slices(scores, sign, tasks)
 
-    def _events(self, part: int) -> Events:
-        course, clock = self._course(part), self._source.reader.clock
+    def events(self, part: int) -> Events:
+        course, clock = self.course(part), self._source.reader.clock
         assert clock
-        return Events(course, clock.unit(course.times[0]), self._runner.sort, self._spill)
+        cooldown = None if part == TRAIN else self._tracking.cooldown_on(clock, course.times[0])
+        return Events(course, clock.unit(course.times[0]), self._runner.sort, self._spill, cooldown)
+
+    def paging(self, part: int, value: float) -> Iterator[NDArray[np.intp]]:
+        """After `persisted`: for each task, the places of its windows that page when scores under `value` alert."""
+        rows = np.sort(self.events(part).pages(value)["row"]) if part in self._courses else np.empty(0, np.intp)
+        for task in self._source.tasks:
+            first, stop = rows.searchsorted([task.start, task.start + task.rows])
+            yield rows[first:stop] - task.start
 
     def incidents(self) -> Events:
         """Of all the rows, without scores. It refuses times that cannot be used."""
         for piece in self._runner.map(partial(_bare, self._source.reader), self._source.tasks, "Reading times"):
             self.add(TRAIN, piece)
-        return self._events(TRAIN)
+        return self.events(TRAIN)
 
     def followed(self, part: int, rule: Rule) -> Followed | None:
         if part not in self._orderings and part not in self._courses:
             return None
-        reader, course = self._source.reader, self._course(part)
+        reader, course = self._source.reader, self.course(part)
         found = Followed(course, reader.groups.name if reader.groups else None)
         if reader.clock is None:
             return found
-        events = self._events(part)
+        events = self.events(part)
         if rule.target and rule.target.figure == PAGES and events.days is None:
             raise InputError(
                 f"--choose {rule.text} needs to know how long a day is, which column {reader.clock.name!r} does not "
@@ -224,11 +267,14 @@ def _slices(scores: Scores, sign: float, tasks: list[Task]) -> Iterator[Scores]:
     return (sign * scores[task.start : task.start + task.rows] for task in tasks)
 
 
-def _step(every: str, clock: Clock, unit: float | None) -> float:
-    amount, in_seconds = duration(every, "--every")
+def in_units(text: str | None, option: str, clock: Clock, instant: float) -> float | None:
+    """A duration in the unit of the clock's times, given one of them."""
+    if text is None:
+        return None
+    (amount, in_seconds), unit = duration(text, option), clock.unit(instant)
     if in_seconds and unit:
-        return amount / unit
+        return float(f"{amount / unit:.15g}")  # A microsecond is no binary fraction.
     if in_seconds or not clock.numeric:
         wanted = "a plain number in its unit" if clock.numeric else "a duration with its unit, such as 5m"
-        raise InputError(f"--every {every} does not suit column {clock.name!r}. Give {wanted}.")
+        raise InputError(f"{option} {text} does not suit column {clock.name!r}. Give {wanted}.")
     return amount

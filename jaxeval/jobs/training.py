@@ -26,7 +26,8 @@ from jaxeval.jobs.model import Model
 from jaxeval.jobs.recipe import AUTO, Recipe
 from jaxeval.jobs.sample import Quota, Sample, Samplers, bounded
 from jaxeval.jobs.scoring import map_on_samples, on_samples
-from jaxeval.jobs.selection import Judges, select, tried_kinds
+from jaxeval.jobs.seasons import BoundCycle
+from jaxeval.jobs.selection import Judges, best_season, select, tried_kinds
 from jaxeval.jobs.source import Source, name_counts
 from jaxeval.jobs.split import TRAIN, VALIDATION, Split
 from jaxeval.jobs.survey import Survey, Totals
@@ -43,6 +44,9 @@ class Rounds(NamedTuple):
 
     def quota(self, size: int, part: int) -> Quota:
         return Quota.among(size, self.source.archive.rows * self.split.shares[part])
+
+    def cycling(self, cycle: BoundCycle) -> "Rounds":
+        return self._replace(source=self.source.reading([cycle, *self.source.columns]))
 
 
 def _margins(moments: Moments) -> Diagonal:
@@ -153,12 +157,23 @@ class Training:
         if split:
             aside = held_out(train.size)[0]
             train, calm = train.only(~aside), train.only(aside) if aside.any() else None
-        judges = Judges(calm, faults, len(shapings[0].inputs))
-        kinds, seed = tried_kinds(len(shapings[0].features)), self._recipe.seed
-        fitted = map_on_samples(
-            lambda shaping: list(estimates(kinds, shaping, train.cells, seed).values()), shapings, self._runner.threads
-        )
-        density, self._about["selection"] = select(fitted, judges, train.size, drop=self._recipe.drop)
+        recipe, base, x = self._recipe, shapings[0], train.cells
+        judges, kinds = Judges(calm, faults, base), tried_kinds(len(base.features))
+
+        def fitted(shaping: Shaping, kinds: list[str] = kinds) -> list[Density]:
+            return list(estimates(kinds, shaping, shaping.pick(x, base), recipe.seed).values())
+
+        tried: list[Density] = []
+        shapings = [recipe.seasoned(each, x) for each in shapings]
+        if base.cycle and not recipe.seasoning.required:
+            # Where there are faults, transforms seldom win.
+            own, wanted = shapings[0 if judges.faults else -1], recipe.seasoning
+            tried = [fitted(own.with_season(x, name, wanted.days), [DIAGONAL])[0] for name in wanted.seasons]
+            shapings = [each.timeless() for each in shapings]
+            if best := best_season([*fitted(own.timeless(), [DIAGONAL]), *tried], judges):
+                shapings.append(tried.pop(best - 1).shaping)
+        tried += [each for some in map_on_samples(fitted, shapings, self._runner.threads) for each in some]
+        density, self._about["selection"] = select(tried, judges, train.size, drop=recipe.drop)
         assert isinstance(density, Density)
         return density
 
@@ -172,7 +187,8 @@ class Training:
         shaping = replace(shaping, transforms=recipe.transforms(shaping, train.cells, place, auto=False))
         if recipe.robust:
             tried = tried_kinds(len(shaping.features))
-            screen = find_screen(tried[-1] if recipe.kind == AUTO else recipe.kind, shaping, train.cells, recipe.seed)
+            kind = tried[-1] if recipe.kind == AUTO else recipe.kind
+            screen = find_screen(kind, recipe.seasoned(shaping, train.cells), train.cells, recipe.seed)
             odd = screen.pilot.scores(train.cells) < screen.cut
             self._screen, self._about["trimmed"], train = screen, int(odd.sum()), train.only(~odd)
         chosen = recipe.transforms(shaping, train.cells, place, auto=True)
@@ -180,7 +196,8 @@ class Training:
         if recipe.kind == AUTO:
             return self._select([shaping, shaped] if chosen else [shaping], train, samplers, not validated), train
         kind = recipe.kind if whole or recipe.kind == MIXTURE else DIAGONAL  # A stand-in.
-        return replace(estimate(kind, shaped, train.cells, recipe.seed), kind=recipe.kind), train
+        density = estimate(kind, recipe.seasoned(shaped, train.cells), train.cells, recipe.seed)
+        return replace(density, kind=recipe.kind), train
 
     def model(self, left_out: dict[str, str], judged: Rounds | None, clock: str | None) -> Model:
         """`judged` has the validation rows, if there are any."""
@@ -205,7 +222,7 @@ class Training:
         if density.kind == MIXTURE:
             self._about["sample"] = None if whole else self._about.get("selection", {}).get("fitted", train.size)
             density = density if recipe.robust else density.loosened(streamed)
-        elif density.kind == DIAGONAL and not (own.transforms or recipe.robust):
+        elif density.kind == DIAGONAL and not (own.transforms or own.season or recipe.robust):
             density = replace(density, margins=streamed)
         elif not whole and not (recipe.plain and density.modes):
             density = self._second_pass(density.kind, own, counts)
@@ -214,7 +231,7 @@ class Training:
             left_out=left_out | {name: gone[name] for name in base.features if name in gone},
             windows=name_counts(totals.counts),
             counts=[counts[name] for name in own.features],
-            usual=usual_range(own.values(own.pick(train.cells, shaping)), streamed),
+            usual=usual_range(own.steady(own.pick(train.cells, shaping)), streamed),
             **self._about,
         )
         return Model(density, card, None, list(self._rows.source.archive.notes), self._runner.hardware())

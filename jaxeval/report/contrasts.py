@@ -2,6 +2,7 @@
 
 from jaxeval.curves.figures import Cells, fraction
 from jaxeval.report.ledger import INDEPENDENT
+from jaxeval.report.moves import move_lines
 from jaxeval.report.sweep import alert_text, windows_text
 from jaxeval.report.tables import Lines, line, table
 from jaxeval.report.text import amount, decimal, percent, span
@@ -23,18 +24,37 @@ def _to(limits: list[float] | None, scale: float = 1) -> str:
     return " to ".join(_signed(limit, scale) for limit in limits or [])
 
 
+def _alerting(point: Summary) -> str:
+    alerts, quiet = (
+        point["tp"] + point["fp"] + point["unverified_alerts"],
+        point["fn"] + point["tn"] + point["unverified_quiet"],
+    )
+    return f"{percent(point['alert_rate'])} ({alerts:,} / {alerts + quiet:,})"
+
+
 def drift_lines(drift: Summary) -> Lines:
     yield line(f"Alerting when {alert_text(drift, drift['threshold'])}. Changes are in percentage points.")
+    labelled = any(drift[period]["margins"]["all"] for period in ("before", "after"))
     rows = [
         [
             title,
-            *(_counted(drift[period], name) for period in ("before", "after")),
+            *(
+                _counted(drift[period], name) if name in _NAMES else _alerting(drift[period])
+                for period in ("before", "after")
+            ),
             _signed(drift["change"][name], 100),
             _to(drift["intervals"][name], 100),
         ]
-        for name, title in _NAMES.items()
+        for name, title in ({"alert_rate": "Alert rate"} | (_NAMES if labelled else {})).items()
     ]
     yield table(["", "before", "after", "change", "95% interval"], rows)
+    if labelled:
+        yield from _precision_lines(drift)
+    yield line(INDEPENDENT)
+    yield from move_lines(drift)
+
+
+def _precision_lines(drift: Summary) -> Lines:
     yield ""
     if parts := drift["parts"]:
         causes = ", ".join(
@@ -56,7 +76,6 @@ def drift_lines(drift: Summary) -> Lines:
         }[drift["detector_changed"]],
         "bold",
     )
-    yield line(INDEPENDENT)
 
 
 def _verdict(limits: list[float] | None) -> str:

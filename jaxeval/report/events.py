@@ -8,7 +8,7 @@ _DEVICES = 10
 _KEY = " (fp and tp count windows; AP is average precision)"
 
 
-def _lasting(found: Summary) -> str:
+def lasting(found: Summary) -> str:
     windows = f"{amount(found['windows'])} window{'s' * (found['windows'] != 1)}"
     if not (seconds := found["seconds"]):
         return windows
@@ -36,7 +36,7 @@ def event_lines(events: Summary, time: Summary, labelled: bool) -> Lines:
         recall = f"{percent(events['recall'])}, 95% interval {span(events['interval'])}"
         rows.append(["Incidents caught", f"{events['caught']:,} / {events['total']:,}", recall])
     if delay := events["delay"]:
-        rows.append(["Delay, median", _lasting(delay["median"]), f"worst {_lasting(delay['worst'])}"])
+        rows.append(["Delay, median", lasting(delay["median"]), f"worst {lasting(delay['worst'])}"])
     rate = "" if time["days"] is None else f"{amount(events['episodes_per_day'])} a day, fleet-wide"
     rows.append(["Alert episodes", f"{events['episodes']:,}", rate])
     if labelled:
@@ -46,7 +46,12 @@ def event_lines(events: Summary, time: Summary, labelled: bool) -> Lines:
         )
         rows.append(["  false", f"{events['false_episodes']:,} / {events['episodes']:,}", rate or ""])
     if events["longest_episode"]:
-        rows.append(["  longest", _lasting(events["longest_episode"]), ""])
+        rows.append(["  longest", lasting(events["longest_episode"]), ""])
+    if events["cooldown"]:
+        rate = "" if time["days"] is None else f"{amount(events['pages_per_day'])} a day, "
+        rows.append(["Pages", f"{events['pages']:,}", f"{rate}with a cooldown of {events['cooldown']}"])
+        if labelled:
+            rows.append(["  false", f"{events['false_pages']:,} / {events['pages']:,}", ""])
     rows.append(
         ["Time in alarm", percent(events["healthy_in_alarm"]), f"of {'healthy' if labelled else 'all'} windows"]
     )

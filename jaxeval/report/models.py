@@ -7,12 +7,14 @@ from jaxeval.report.text import amount, counted, decimal, names
 from jaxeval.summary import Summary
 
 _FEATURES, _WINDOWS = 6, 3
+_SEASONS = {"day": "daily", "week": "weekly"}
 
 
 def kind_text(model: Summary) -> str:
     most = "up to " if model["groups"] and model["modes"] > 1 else ""
     mixture = f"mixture of {most}{counted(model['modes'], 'Gaussian')}"
     each = f" for each {model['group']}" if model["groups"] else ""
+    each = f" with a {_SEASONS[model['season']['name']]} season{',' * bool(each)}{each}" if model["season"] else each
     return (mixture if model["kind"] == "mixture" else f"{model['kind']} Gaussian") + each
 
 
@@ -38,6 +40,9 @@ def model_lines(model: Summary) -> Lines:
         yield line(
             f"{counted(groups['count'], 'device')}{few}. A score is the log-density less the device's usual one."
         )
+    if season := model["season"]:
+        zone = f"in {season['timezone']}" if season["timezone"] else "as written"
+        yield line(f"The baseline follows the time of {season['name']} in column {season['time']}, {zone}.")
     for name, formula in model["derived"].items():
         yield line(f"Derived: {name} = {formula}")
     if model["transforms"]:
@@ -69,6 +74,7 @@ def selection_lines(model: Summary) -> Lines:
     rows = []
     for each in selection["candidates"]:
         name = f"mixture of {each['modes']}" if each["kind"] == "mixture" else each["kind"]
+        name += f", {_SEASONS[each['season']]}" if each.get("season") else ""
         name += "".join(f", {each[what]} {what}" for what in ("transformed", "dropped") if each[what])
         fit = "" if each["log_likelihood"] is None else f"{each['log_likelihood']:,.2f}"
         found = (
@@ -108,7 +114,7 @@ def _features(features: list[Summary]) -> Lines:
     yield table(["", "gap from a Gaussian", *["transformed"] * changed, *["ROC area", "faults are"] * labelled], rows)
 
 
-def _blamed(feature: Summary) -> str:
+def blamed(feature: Summary) -> str:
     value, low, high = (float(feature[name]) for name in ("value", "usual_low", "usual_high"))
     usual = f"usually {amount(low)} to {amount(high)}"
     return f"{feature['feature']} {amount(value)} ({usual}{', but odd beside the others' * (low <= value <= high)})"
@@ -119,8 +125,8 @@ def _windows(title: str, windows: list[Summary], why: bool) -> Lines:
         yield line(title)
     for window in windows[:_WINDOWS]:
         place = f"{window['file']} row {window['row']:,}" if window["file"] else f"row {window['row']:,}"
-        blamed = f", most from {_blamed(window['features'][0])}" if why and window["features"] else ""
-        yield line(f"  {place}: score {float(window['score']):,.1f}{blamed}")
+        most = f", most from {blamed(window['features'][0])}" if why and window["features"] else ""
+        yield line(f"  {place}: score {float(window['score']):,.1f}{most}")
 
 
 def diagnosis_lines(found: Summary) -> Lines:

@@ -60,7 +60,7 @@ def _outcome(sweep: Summary, whose: str) -> Lines:
     if (target := sweep["target"]) and target["figure"] == "alerts_per_day" and target["measured"] is not None:
         yield ""
         yield line(
-            f"Episodes a day: {target['asked']:g} asked for, {amount(target['measured'])} measured on {whose}.", "bold"
+            f"Pages a day: {target['asked']:g} asked for, {amount(target['measured'])} measured on {whose}.", "bold"
         )
     elif target and target["measured"] is not None:
         name = (

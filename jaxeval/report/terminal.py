@@ -3,6 +3,7 @@
 from rich.console import Console
 from rich.text import Text
 
+from jaxeval.report.backtest import backtest_lines
 from jaxeval.report.contrasts import compare_lines, drift_lines
 from jaxeval.report.ledger import ledger_lines
 from jaxeval.report.models import feature_lines, kind_text, model_lines, selection_lines
@@ -34,6 +35,8 @@ def score_lines(result: Summary) -> Lines:
     else:
         share = percent(result["alerts"] / scored if scored else None)
         yield line(f"{result['alerts']:,} / {scored:,} alert ({share}) at score < {result['threshold']}.")
+    if result["pages"] is not None:
+        yield line(f"After the cooldown they make {counted(result['pages'], 'page')}.")
 
 
 def synth_lines(made: Summary) -> Lines:
@@ -63,8 +66,9 @@ def audit_lines(audit: Summary) -> Lines:
     )
 
 
-_VIEWS = {
+VIEWS = {
     "audit": audit_lines,
+    "backtest": backtest_lines,
     "compare": compare_lines,
     "drift": drift_lines,
     "fit": fit_lines,
@@ -85,5 +89,5 @@ def show(job: str, summary: Summary, wrote: object) -> None:
         closing.append(f"Device: {summary['device']}{cluster}")
     if wrote is not None:
         closing.append(f"Wrote {wrote}")
-    for each in [*_VIEWS[job](summary), *([""] if closing else []), *map(line, closing)]:
+    for each in [*VIEWS[job](summary), *([""] if closing else []), *map(line, closing)]:
         console.print(each, soft_wrap=isinstance(each, Text))
