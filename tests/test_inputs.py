@@ -172,7 +172,7 @@ def test_only_the_needed_columns_are_read(write):
     data, chunk = bytearray(path.read_bytes()), pq.read_metadata(path).row_group(0).column(3)
     data[chunk.dictionary_page_offset : chunk.dictionary_page_offset + 30] = b"\xff" * 30
     path.write_bytes(data)
-    assert jaxeval.fit(path, exclude="y").mean.tolist() == [2]
+    assert jaxeval.fit(path, exclude="y,nested").mean.tolist() == [2]
     with pytest.raises(InputError, match=r"a\.parquet, column .*'y'.*damaged"):
         jaxeval.fit(path)
 

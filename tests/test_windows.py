@@ -90,7 +90,7 @@ def test_csv_as_people_save_it(style, made, readings, tmp_path):
         (["2026-01-01,1,2"], {}, "more cells than its header's 2"),
         (["46035.5,1"], {}, "spreadsheet's date"),
         ([], {}, "has no rows"),
-        (["2026-01-01,1"], {"time": "when"}, "no header with a column 'when'"),
+        (["2026-01-01,1"], {"time": "when"}, "no column 'when'"),
         (["2026-01-01,1"], {"every": "5"}, "with its unit"),
         (["2026-01-01,1"], {"aggregate": "mode"}, "is no aggregate"),
         (["2026-01-01,1"], {"timezone": "Mars"}, "no time zone"),
@@ -151,7 +151,7 @@ def test_labels_from_incidents(made, tmp_path):
             tmp_path, time="time", group="file", incidents=tmp_path / "incidents.csv", out=tmp_path / "out"
         )
         assert "".join(str(int(each)) for each in pd.read_parquet(result.path).fault) == "01110001" + "00100001"
-        assert result.notes == ["1 of 4 incidents touch no window of these readings."]
+        assert result.notes[-1] == "1 of 4 incidents touch no window of these readings."
     (tmp_path / "i.json").write_text(
         json.dumps({"a.csv": [["2026-01-01 10:00", "2026-01-01 10:01"]], "b.csv": [["2026-01-01", "2026-01-02"]]})
     )

@@ -11,11 +11,11 @@ from jaxeval.errors import InputError
 
 
 def time_columns(archive: Archive) -> list[str]:
-    """The timestamp columns or, if there are none, the date columns."""
+    """The timestamp columns or, if there are none, the date columns; or else text that is meant as times."""
     for test in (pa.types.is_timestamp, pa.types.is_date):
         if found := [name for name, kinds in archive.types.items() if kinds and all(map(test, kinds))]:
             return found
-    return []
+    return list(archive.unclear_times)
 
 
 def epoch_unit(number: float) -> float | None:
@@ -29,6 +29,8 @@ class Clock:
             raise InputError("--time takes the name of a column. Put the values in the data, or use sweep_scores.")
         self.name = archive.column(name, "--time")
         kinds = archive.types[self.name]
+        if self.name in archive.unclear_times:
+            raise InputError(archive.unclear_times[self.name])
         self.numeric, self._zoned = all(map(is_numeric, kinds)), any(getattr(kind, "tz", None) for kind in kinds)
         if not self.numeric and any(map(is_numeric, kinds)):
             raise InputError(f"Time column {self.name!r} is {archive.describe(self.name)}. Store it in one type.")

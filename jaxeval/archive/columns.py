@@ -22,6 +22,8 @@ def plain_type(kind: pa.DataType) -> pa.DataType:
     """The type of the values, whatever their encoding."""
     if pa.types.is_dictionary(kind):
         return plain_type(kind.value_type)
+    if isinstance(kind, pa.BaseExtensionType) and kind.extension_name.startswith("arrow."):  # Tensors among them.
+        return plain_type(kind.storage_type)
     if pa.types.is_string_view(kind):
         return pa.large_string()
     return pa.large_binary() if pa.types.is_binary_view(kind) else kind
@@ -47,10 +49,10 @@ def _bits(buffer: pa.Buffer, offset: int, count: int) -> NDArray[np.bool_]:
     return np.unpackbits(packed, count=offset % 8 + count, bitorder="little")[offset % 8 :].view(np.bool_)
 
 
-def _values(chunk: pa.Array) -> tuple[NDArray[Any], NDArray[np.bool_] | None]:
+def values_of(chunk: pa.Array) -> tuple[NDArray[Any], NDArray[np.bool_] | None]:
     """A non-empty numeric chunk's values, and which of them are present (None: all)."""
     if (dtype := _DTYPES.get(chunk.type.id)) is None:
-        return _values(chunk.cast(plain_type(chunk.type)).cast(pa.float64(), safe=False))
+        return values_of(chunk.cast(plain_type(chunk.type)).cast(pa.float64(), safe=False))
     (validity, data), offset, count = chunk.buffers(), chunk.offset, len(chunk)
     present = _bits(validity, offset, count) if chunk.null_count else None
     if dtype.kind == "b":
@@ -66,7 +68,7 @@ def numbers(columns: Sequence[Column], *, floats: bool = True) -> NDArray[Any]:
     chunks: list[tuple[NDArray[Any], NDArray[np.bool_] | None]] = []
     for column in columns:
         if isinstance(column, pa.ChunkedArray):
-            chunks += [_values(chunk) for chunk in column.chunks if len(chunk)]
+            chunks += [values_of(chunk) for chunk in column.chunks if len(chunk)]
         else:
             chunks.append((np.asarray(column) if floats else column, None))
     if len(chunks) == 1 and chunks[0][1] is None and (chunks[0][0].dtype.char in "fd" or not floats):

@@ -7,8 +7,9 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from jaxeval.archive.columns import Column, plain_type
-from jaxeval.archive.part import Layout, require_distinct
+from jaxeval.archive.columns import Column
+from jaxeval.archive.nested import lengths_of, vectors
+from jaxeval.archive.part import PEEK_ROWS, Layout, Part, require_distinct
 from jaxeval.archive.resident import Resident
 from jaxeval.errors import InputError
 
@@ -57,13 +58,13 @@ def as_column(values: Any, what: str) -> Column:
         raise InputError(f"Cannot read {what}: {error}. Give one value per window, all of one type.") from error
 
 
-class MemoryPart:
+class MemoryPart(Part):
     name = "the data"
-    version: tuple[Any, ...] | None = None
+    travels = False
 
     def __init__(self, data: Any) -> None:
         self.columns: dict[str, Column] = {}
-        self.layout = Layout({})
+        self.layout, self.keys = Layout(), {}
         #: The data as given, if that was a 2-D array. Its columns are named x0, x1, …
         self.matrix: NDArray[Any] | Resident | None = None
         self.rows = 0
@@ -96,8 +97,8 @@ class MemoryPart:
             table = pa.table(data)
         except (pa.ArrowException, ValueError, TypeError) as error:
             raise InputError(f"Cannot read the data as a table: {error}. Mend or drop that column.") from error
-        self.layout = Layout.of(table.schema, self.name)
         self.columns = dict(zip(table.column_names, table.columns, strict=True))
+        self.layout = Layout.of(table.schema, self.name, lengths_of(vectors(table.schema), self.peek))
         self.rows = table.num_rows
 
     def _from_pandas(self, frame: Any) -> None:
@@ -131,7 +132,12 @@ class MemoryPart:
         if self.columns and len(column) != self.rows:
             raise InputError(f"{name!r} has {len(column):,} values for {self.rows:,} windows. Give one per window.")
         kind = column.type if isinstance(column, pa.ChunkedArray) else pa.from_numpy_dtype(column.dtype)
-        self.columns[name], self.layout.types[name], self.rows = column, plain_type(kind), len(column)
+        self.columns[name], self.rows = column, len(column)
+        self.layout.add(name, kind, self.name, lengths_of(vectors([pa.field(name, kind)]), self.peek))
+
+    def peek(self, name: str) -> Iterator[pa.ChunkedArray]:
+        column = self.columns[name]
+        return (column[start : start + PEEK_ROWS] for start in range(0, len(column), PEEK_ROWS))
 
     def read(self, groups: range, names: Sequence[str], *, threads: bool) -> Iterator[Column]:
         for name in names:

@@ -1,164 +1,201 @@
 """Parquet files as parts of an archive."""
 
-import os
+import json
 import socket
+import threading
 import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
-from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from jaxeval.archive.columns import repeated
+from jaxeval.archive.nested import lengths_of, vectors
 from jaxeval.archive.outputs import parquet_role
-from jaxeval.archive.part import Layout
-from jaxeval.archive.paths import partition_keys
+from jaxeval.archive.part import Bounds, Layout, Part
+from jaxeval.archive.paths import PARQUET
+from jaxeval.archive.stores import File, blaming
 from jaxeval.errors import InputError, listing
 
 #: Footers are kept for reuse up to this many bytes as stored; parsed, they take about ten times that.
-_FOOTER_BYTES = 8 << 20
+_FOOTER_BYTES = 16 << 20
 #: Cells decoded by one call. Long columns decode fastest one at a time, reusing the same scratch memory.
 _READ_CELLS = 500_000
 #: About how much is read before the file is mapped afresh, because mapped pages stay resident until then.
 _MAP_BYTES = 150_000_000
+#: About how much is fetched from a store at once, since each request is slow to start.
+_FETCH_BYTES = 32_000_000
+#: A file up to this size is read whole, which is quicker than mapping it.
+_SMALL_BYTES = 1 << 18
 #: With its size, this much of a file's end tells a worker that it sees the file that the job was planned on.
 _TAIL_BYTES = 1 << 16
+_NANOSECONDS = {"milliseconds": 10**6, "microseconds": 10**3, "nanoseconds": 1}
+
+
+def _open(source: Any, footer: pq.FileMetaData | None, **options: Any) -> pq.ParquetReader:
+    reader = pq.ParquetReader()
+    reader.open(source, metadata=footer, coerce_int96_timestamp_unit="us", page_checksum_verification=True, **options)
+    return reader
 
 
 @contextmanager
-def _reader(path: str, footer: pq.FileMetaData | None) -> Iterator[pq.ParquetReader]:
-    with pa.memory_map(path) as source:
-        reader = pq.ParquetReader()
-        reader.open(
-            source, metadata=footer, pre_buffer=False, coerce_int96_timestamp_unit="us", page_checksum_verification=True
-        )
-        yield reader
+def _reader(file: File, footer: pq.FileMetaData | None) -> Iterator[pq.ParquetReader]:
+    with file.open(mapped=file.size > _SMALL_BYTES) as source:
+        yield _open(source, footer, pre_buffer=file.system is not None)
 
 
-@contextmanager
-def _blaming(place: str) -> Iterator[None]:
-    try:
-        yield
-    except (MemoryError, InputError):
-        raise
-    except PermissionError as error:
-        raise InputError(f"Cannot read {place}: permission denied. Check its permissions.") from error
-    except (pa.ArrowException, OSError, ValueError) as error:
-        raise InputError(
-            f"Cannot read {place}: it is damaged or not Parquet ({' '.join(str(error).split())}). "
-            "Restore the file, save it as Parquet, or leave it out."
-        ) from error
-
-
-def _tail_checksum(path: str, size: int) -> int:
-    with open(path, "rb") as file:
-        file.seek(max(size - _TAIL_BYTES, 0))
-        return zlib.crc32(file.read(_TAIL_BYTES))
+def _end(file: File) -> tuple[int, int]:
+    """Its size as it is now, and the checksum of its tail."""
+    with file.open(mapped=False) as source:
+        size = source.size()
+        return size, zlib.crc32(source.read_at(min(size, _TAIL_BYTES), max(size - _TAIL_BYTES, 0)))
 
 
 @lru_cache(maxsize=2)
-def _recent_footer(path: str, *_version: int) -> pq.FileMetaData:
+def _recent(*_version: Any) -> list[pq.FileMetaData]:
     """A worker's tasks come file by file, and a large footer costs more to parse than a task to read."""
-    with _reader(path, None) as reader:
-        return reader.metadata
+    return []
 
 
-@dataclass(eq=False)
-class ParquetPart:
-    name: str
-    path: str
-    layout: Layout
-    groups: Sequence[int]
-    size: int
+def _bounds(chunk: pq.ColumnChunkMetaData, rows: int) -> Bounds:
+    if (known := chunk.statistics) is None:
+        return Bounds()
+    if not known.has_min_max or chunk.physical_type == "INT96":
+        return Bounds(all_null=known.has_null_count and known.null_count == rows)
+    if (logical := known.logical_type.type) in ("TIMESTAMP", "DATE"):
+        unit = (
+            86_400 * 10**9 if logical == "DATE" else _NANOSECONDS[json.loads(known.logical_type.to_json())["timeUnit"]]
+        )
+        return Bounds(known.min_raw * unit, known.max_raw * unit)
+    if logical == "STRING":  # As bytes, since a writer may cut them short within a character.
+        return Bounds(known.min_raw, known.max_raw)
+    plain = logical in ("NONE", "INT") and chunk.physical_type in ("BOOLEAN", "INT32", "INT64", "FLOAT", "DOUBLE")
+    return Bounds(known.min, known.max) if plain else Bounds()
+
+
+class ParquetPart(Part):
     #: The Parquet leaf columns behind each top-level column.
     leaves: dict[str, list[int]]
-    keys: dict[str, str | None]
-    footer: pq.FileMetaData | None
-    #: What the file is, if jaxeval wrote it.
-    role: str | None
-    version: tuple[Any, ...] | None
-    homes: Sequence[Any] = field(default=(), init=False)
+
+    def __init__(self, file: File, keys: dict[str, str | None], footer: pq.FileMetaData) -> None:
+        self.name, self.file, self.keys, self.version = file.name, file, keys, (*file.version, *keys.items())
+        self.footer: pq.FileMetaData | None = footer
+        self.role, self.groups = parquet_role(footer), []
+        for group in map(footer.row_group, range(footer.num_row_groups)):
+            self.groups.append(group.num_rows)
+        if self.groups and self.groups[-1] and group.num_columns:
+            last = group.column(group.num_columns - 1)
+            start = min(filter(None, (last.dictionary_page_offset, last.data_page_offset)), default=0)
+            if start + last.total_compressed_size > file.size - footer.serialized_size:
+                raise OSError("it is shorter than its footer says")
 
     @cached_property
-    def _checksum(self) -> int:
-        with _blaming(self.name):
-            return _tail_checksum(self.path, self.size)
+    def _end(self) -> tuple[int, int]:
+        with blaming(self.name, PARQUET):
+            return self.file.size, _end(self.file)[1]
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"footer": None, "_checksum": self._checksum}
+        return vars(self) | {"footer": None, "_end": self._end}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """In a worker, which reads the footer itself."""
         vars(self).update(state)
-        who = f"A worker on {socket.gethostname()}"
+        who, place = f"A worker on {socket.gethostname()}", self.file.version[0]
         try:
-            found = os.stat(self.path)
-            same = found.st_size == self.size and _tail_checksum(self.path, self.size) == self._checksum
+            same = _end(self.file) == self._end
         except OSError as error:
-            raise InputError(
-                f"{who} cannot see {self.path}: {error.strerror}. Mount it there under the same path."
-            ) from error
+            remedy = "Give it the same credentials." if self.file.system else "Mount it there under the same path."
+            raise InputError(f"{who} cannot see {place}: {error.strerror or error}. {remedy}") from error
         if not same:
-            raise InputError(f"{who} sees another file at {self.path}. Give all machines the same, unchanging archive.")
-        with _blaming(self.name):
-            self.footer = _recent_footer(self.path, self.size, self._checksum, found.st_mtime_ns)
+            raise InputError(f"{who} sees another file at {place}. Give all machines the same, unchanging archive.")
+        if not (recent := _recent(*self.file.version, self._end)):
+            recent.append(self._footer())
+        self.footer = recent[0]
+
+    def _footer(self) -> pq.FileMetaData:
+        if self.footer is not None:
+            return self.footer
+        with blaming(self.name, PARQUET), _reader(self.file, None) as reader:
+            return reader.metadata
+
+    def _decode(self, reader: pq.ParquetReader, groups: range, names: Sequence[str], threads: bool) -> pa.Table:
+        try:
+            leaves = [leaf for name in names for leaf in self.leaves[name]]
+            table = reader.read_row_groups(groups, column_indices=leaves, use_threads=threads)
+            if table.num_rows != (rows := sum(self.groups[groups.start : groups.stop])):
+                raise OSError(f"{table.num_rows} rows where the footer says {rows}")
+        except Exception:
+            with blaming(f"{self.name}, column {listing(names, 3)}", PARQUET):
+                raise
+        return table
 
     def read(self, groups: range, names: Sequence[str], *, threads: bool) -> Iterator[pa.ChunkedArray]:
         rows = sum(self.groups[groups.start : groups.stop])
-        stored = self._decode(groups, rows, [name for name in names if name in self.leaves], threads)
-        for name in names:
-            yield next(stored) if name in self.leaves else pa.chunked_array([repeated(self.keys[name], rows)])
-
-    def _decode(self, groups: range, rows: int, names: list[str], threads: bool) -> Iterator[pa.ChunkedArray]:
+        column_bytes = self.file.size * rows / sum(self.groups) / len(self.leaves)
         step = max(_READ_CELLS // rows, 8 if threads else 1)
-        column_bytes = self.size * rows / sum(self.groups) / len(self.leaves)
         stretch = max(int(_MAP_BYTES / column_bytes), step)
+        if self.file.system:
+            step = stretch = max(int(_FETCH_BYTES / max(column_bytes, rows)), 1)
         footer = self.footer
         for first in range(0, len(names), stretch):
             mapped = names[first : first + stretch]
-            with _blaming(self.name), _reader(self.path, footer) as reader:
+            with blaming(self.name, PARQUET), _reader(self.file, footer) as reader:
                 footer = reader.metadata
                 for start in range(0, len(mapped), step):
-                    some = mapped[start : start + step]
-                    leaves = [leaf for name in some for leaf in self.leaves[name]]
-                    with _blaming(f"{self.name}, column {listing(some, 3)}"):
-                        table = reader.read_row_groups(groups, column_indices=leaves, use_threads=threads)
-                        if table.num_rows != rows:
-                            raise OSError(f"{table.num_rows} rows where the footer says {rows}")
-                    yield from table.columns
+                    yield from self._decode(reader, groups, mapped[start : start + step], threads).columns
+
+    def table(self, groups: range, names: Sequence[str], readers: dict[Part, Any]) -> pa.Table | None:
+        if self.file.size > 4 * _SMALL_BYTES:
+            return None
+        if self not in readers:
+            with blaming(self.name, PARQUET), self.file.open(mapped=False) as source:
+                readers[self] = _open(pa.BufferReader(source.read_buffer(self.file.size)), self.footer)
+        return self._decode(readers[self], groups, names, threads=False)
+
+    def slices(self, group: int, name: str, rows: int) -> Iterator[pa.ChunkedArray]:
+        with blaming(f"{self.name}, column {name!r}", PARQUET), self.file.open(mapped=False) as source:
+            reader, left = _open(source, self.footer, buffer_size=1 << 20), self.groups[group]
+            for batch in reader.iter_batches(rows, [group], self.leaves[name], use_threads=False):
+                if batch.num_rows != min(rows, left):
+                    break
+                left -= batch.num_rows
+                yield pa.chunked_array(batch.columns)
+            if left:
+                raise OSError("other rows than the footer says")
+
+    def bounds(self, name: str) -> list[Bounds] | None:
+        if name not in self.leaves or pa.types.is_nested(self.layout.types[name]):
+            return None
+        footer, (leaf,) = self._footer(), self.leaves[name]
+        return [_bounds(footer.row_group(group).column(leaf), rows) for group, rows in enumerate(self.groups)]
 
 
-def parquet_parts(paths: Sequence[str], keys: dict[str, str | None] | None = None) -> list[ParquetPart]:
-    """Reads every footer, so that a truncated file is found first and no file's types are assumed.
+class Footers:
+    """Reads every footer, so that a truncated file is found first and no file's types are assumed."""
 
-    `keys` stand in for the partition keys of the paths.
-    """
-    given = keys
-    parts: list[ParquetPart] = []
-    shared: dict[object, tuple[Layout, dict[str, list[int]]]] = {}
-    footer_bytes = 0
-    for path in paths:
-        keys = partition_keys(path) if given is None else given
-        with _blaming(path), _reader(path, None) as reader:
+    def __init__(self) -> None:
+        self._lock, self._bytes = threading.Lock(), 0
+        self._shapes: dict[object, tuple[Any, dict[str, list[int]]]] = {}
+        self._layouts: dict[object, Layout] = {}
+
+    def part(self, file: File, keys: dict[str, str | None]) -> ParquetPart:
+        with blaming(file.name, PARQUET), _reader(file, None) as reader:
             footer, schema = reader.metadata, reader.schema_arrow
-            shape = (schema.remove_metadata().serialize().to_pybytes(), *keys)
-            if shape not in shared:
-                layout = Layout.of(schema, path)
-                layout.types |= {key: pa.string() for key in keys if key not in layout.types}
-                layout.identifiers |= dict.fromkeys(keys, "partition key")
+            part, shape = ParquetPart(file, keys, footer), schema.remove_metadata().serialize().to_pybytes()
+            if shape not in self._shapes:
                 leaves: dict[str, list[int]] = {}
                 for leaf, (name, *_) in enumerate(reader.column_paths):
                     leaves.setdefault(name, []).append(leaf)
-                shared[shape] = layout, leaves
-        layout, leaves = shared[shape]
-        groups = [footer.row_group(group).num_rows for group in range(footer.num_row_groups)]
-        footer_bytes += footer.serialized_size
-        kept = footer if footer_bytes <= _FOOTER_BYTES or not parts else None
-        place, found = str(Path(path).absolute()), os.stat(path)
-        version, role = (place, found.st_size, found.st_mtime_ns, *keys.items()), parquet_role(footer)
-        parts.append(ParquetPart(path, place, layout, groups, found.st_size, leaves, keys, kept, role, version))
-    return parts
+                self._shapes[shape] = vectors(schema), leaves
+        lists, part.leaves = self._shapes[shape]
+        lengths = lengths_of(lists, part.peek)
+        with self._lock:
+            if (key := (shape, *lengths.values(), *keys)) not in self._layouts:
+                self._layouts[key] = Layout.of(schema, file.name, lengths, keys)
+            part.layout = self._layouts[key]
+            if self._bytes > _FOOTER_BYTES:
+                part.footer = None
+            self._bytes += footer.serialized_size
+        return part

@@ -1,10 +1,13 @@
 """Cutting an archive into tasks over row ranges, and reading one."""
 
+import sys
+import threading
 from bisect import bisect_right
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import accumulate
+from functools import partial
+from itertools import accumulate, groupby
 from secrets import token_bytes
 from typing import Any
 
@@ -16,6 +19,8 @@ from jaxeval.archive.archive import Archive
 from jaxeval.archive.columns import Column, as_arrow, cast, instants, numbers
 from jaxeval.archive.memory import MemoryPart
 from jaxeval.archive.part import Part
+from jaxeval.archive.pieces import Piece
+from jaxeval.archive.shelves import Shelves, Slice
 from jaxeval.errors import InputError
 
 #: Row groups are joined up to this many rows: long columns spread the cost of each call.
@@ -24,33 +29,12 @@ _LEAST_TASK_ROWS = 1 << 16
 #: Or up to this many cells, for a task that holds all its columns at once.
 _HELD_CELLS, _LEAST_HELD_CELLS = 1 << 25, 1 << 21
 #: Small files are joined up to this many cells, and then decoded whole so that only one is open at a time.
-_JOINED_CELLS = 8_000_000
+_JOINED_CELLS, _JOINED_FILES = 8_000_000, 256
+#: Structs and vectors are decoded whole, at several times their size, and so up to this many cells at once.
+_NESTED_CELLS = 1 << 23
 
-
-@dataclass(frozen=True)
-class Piece:
-    """Consecutive row groups of one part."""
-
-    part: Part
-    groups: range
-    first_row: int
-    rows: int
-    spelling: dict[str, str]
-
-    def read(self, names: Sequence[str], *, threads: bool = False) -> Iterator[Column]:
-        own = [self.spelling[name] for name in names if name in self.spelling]
-        columns = self.part.read(self.groups, own, threads=threads)
-        for name in names:
-            yield next(columns) if name in self.spelling else pa.chunked_array([pa.nulls(self.rows)])
-
-    def cut(self, target: int) -> Iterator["Piece"]:
-        """Into pieces of up to `target` rows, or of one longer group."""
-        sizes, first, first_row, rows = self.part.groups, self.groups.start, self.first_row, 0
-        for group in self.groups:
-            rows += sizes[group]
-            if rows and (group + 1 == self.groups.stop or self.part.homes or rows + sizes[group + 1] > target):
-                yield Piece(self.part, range(first, group + 1), first_row, rows, self.spelling)
-                first, first_row, rows = group + 1, first_row + rows, 0
+#: A task reads its labels, features and times apart. Small files stay open for that until its thread takes another.
+_open = threading.local()
 
 
 @dataclass(frozen=True)
@@ -73,7 +57,7 @@ class Task:
             if row < piece.rows:
                 break
             row -= piece.rows
-        return piece.part.name, piece.first_row + row
+        return piece.part.name, int(piece.places(row))
 
     @property
     def home(self) -> Any:
@@ -85,10 +69,33 @@ class Task:
         """For each name in turn, its column from every piece."""
         if len(self.pieces) == 1:
             return ([column] for column in self.pieces[0].read(names, threads=self.threads))
-        return zip(*(list(piece.read(names)) for piece in self.pieces), strict=True)
+        return zip(*(list(piece.read(names, readers=self._readers)) for piece in self.pieces), strict=True)
+
+    @property
+    def _readers(self) -> dict[Part, Any]:
+        if getattr(_open, "token", None) != self.token:
+            _open.token, _open.readers = self.token, {}
+        return _open.readers
+
+    def _joined(self, names: Sequence[str]) -> Iterator[Sequence[Column]]:
+        """The same, with like files' columns end to end. Arrow joins them, since there may be very many."""
+        if len(self.pieces) == 1:
+            return self.columns(names)
+        runs: list[Sequence[Column]] = []
+        for layout, alike in groupby(self.pieces, lambda piece: piece.part.layout):
+            pieces, readers = list(alike), self._readers
+            own = [pieces[0].spelling.get(name, "") for name in names]
+            plain = len(set(own) - {"", *layout.keys, *layout.members}) == len(own)
+            tables = [piece.table(own, readers) if plain else None for piece in pieces]
+            for stacked, run in groupby(zip(pieces, tables, strict=True), lambda each: each[1] is not None):
+                if stacked:
+                    runs.append(pa.concat_tables([table for _, table in run]).combine_chunks().columns)
+                else:
+                    runs += [list(piece.read(names, readers=readers)) for piece, _ in run]
+        return zip(*runs, strict=True)
 
     def numbers(self, name: str) -> NDArray[np.float64]:
-        return numbers(next(self.columns([name])), floats=False).astype(np.float64, copy=False)
+        return numbers(next(self._joined([name])), floats=False).astype(np.float64, copy=False)
 
     def cells(
         self, features: Sequence[str], *, narrow: bool
@@ -98,10 +105,11 @@ class Task:
         A matrix on a GPU comes whole, with the features' places in it. `narrow` columns keep their types.
         """
         piece = self.pieces[0]
-        matrix = piece.part.matrix if isinstance(piece.part, MemoryPart) else None
+        matrix = piece.part.matrix if isinstance(piece.part, MemoryPart) and len(self.pieces) == 1 else None
         if matrix is None or (isinstance(matrix, np.ndarray) and abs(matrix.strides[0]) <= abs(matrix.strides[1])):
-            return (numbers(chunks, floats=not narrow) for chunks in self.columns(features))
-        rows = matrix[piece.first_row : piece.first_row + piece.rows]
+            return (numbers(chunks, floats=not narrow) for chunks in self._joined(features))
+        rows = matrix[piece.first_row : piece.first_row + piece.stored]
+        rows = rows if (mask := piece.mask()) is None else rows[mask]
         order = [int(name[1:]) for name in features]
         if not isinstance(matrix, np.ndarray):
             return rows, order
@@ -111,9 +119,11 @@ class Task:
 
     def instants(self, name: str) -> NDArray[np.float64]:
         times = []
-        for piece in self.pieces:
+        for piece, column in zip(self.pieces, next(self.columns([name])), strict=True):
+            if doubt := piece.part.layout.unclear_times.get(piece.spelling.get(name, "")):
+                raise InputError(doubt)
             try:
-                times.append(instants(next(piece.read([name]))))
+                times.append(instants(column))
             except (pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
                 raise InputError(
                     f"Cannot read column {name!r} of {piece.part.name} as times: {error}. "
@@ -138,17 +148,29 @@ class Task:
         return table
 
 
-def plan(archive: Archive, width: int, workers: int) -> list[Task]:
-    """Tasks in row order, sized to keep `workers` busy with `width` columns."""
+def _held(piece: Piece, target: int, longest: int, shelves: Shelves) -> Iterator[Piece]:
+    """Cut to `target` rows. A stored group of over `longest` rows is sliced, which costs a trip through TMPDIR."""
+    for each in piece.cut(target):
+        if each.stored > longest and each.part.version and not each.slice:
+            count = -(-each.stored // target)
+            yield from each.sliced(Slice(shelves, -(-each.stored // count)))
+        else:
+            yield each
+
+
+def plan(archive: Archive, width: int, workers: int, nested: int = 0) -> list[Task]:
+    """Tasks in row order, sized to keep `workers` busy with `width` columns, which lie in `nested` cells a row."""
     rounds = max(1, -(-archive.rows // (TASK_ROWS * workers)))
-    target = max(-(-archive.rows // (rounds * workers)), _LEAST_TASK_ROWS)
-    joined = min(target, _JOINED_CELLS // max(width, 1))
+    target, longest = max(-(-archive.rows // (rounds * workers)), _LEAST_TASK_ROWS), sys.maxsize
+    if nested:
+        most = max(_NESTED_CELLS // max(width, nested), 1)
+        target, longest = min(target, most), 2 * most
+    joined, shelves = min(target, _JOINED_CELLS // max(width, 1)), Shelves(workers // 2 + 1)
     bundles: list[list[Piece]] = []
     size = 0
     for part in archive.parts:
-        whole = Piece(part, range(len(part.groups)), 0, sum(part.groups), archive.spellings[part.layout])
-        for piece in whole.cut(target):
-            if bundles and not part.homes and size + piece.rows <= joined:
+        for piece in _held(archive.whole(part), target, longest, shelves):
+            if bundles and not part.homes and size + piece.rows <= joined and len(bundles[-1]) < _JOINED_FILES:
                 bundles[-1].append(piece)
                 size += piece.rows
             else:
@@ -166,8 +188,9 @@ def _numbered(bundles: Sequence[Sequence[Piece]], workers: int) -> list[Task]:
 def finer(tasks: Sequence[Task], width: int, workers: int) -> list[Task]:
     """The same cut further, for work that holds all of a task's columns at once and does much with each."""
     share, width = -(-sum(task.rows for task in tasks) // workers), max(width, 1)
-    target = min(_HELD_CELLS // width, max(share, _LEAST_HELD_CELLS // width))
-    cut = ([task.pieces] if task.pieces[1:] else list(zip(task.pieces[0].cut(target))) for task in tasks)
+    target = max(min(_HELD_CELLS // width, max(share, _LEAST_HELD_CELLS // width)), 1)
+    held = partial(_held, target=target, longest=3 * _HELD_CELLS // width // 2, shelves=Shelves(workers // 2 + 1))
+    cut = ([task.pieces] if task.pieces[1:] else list(zip(held(task.pieces[0]))) for task in tasks)
     return _numbered([bundle for bundles in cut for bundle in bundles], workers)
 
 

@@ -18,7 +18,17 @@ from jaxeval.errors import InputError
 
 Numbers = ArrayLike | None
 
+MOST_THRESHOLDS = 1_000_000
+
 _HEADER = re.compile(r"thresholds?|(log[ _]?)?(eps|epsilons?|ε)")
+
+
+def _require_few(count: int, place: str) -> None:
+    if count > MOST_THRESHOLDS:
+        raise InputError(
+            f"{place} has {count:,} thresholds, and the limit is {MOST_THRESHOLDS:,}. "
+            "Give fewer: the areas and rules use every distinct score anyway."
+        )
 
 
 def as_threshold(value: float | str, place: str = "--threshold") -> float:
@@ -70,6 +80,7 @@ def _from_text(path: str) -> list[float]:
         cause = error.strerror if isinstance(error, OSError) else "it is not UTF-8 text"
         raise InputError(f"Cannot read {path}: {cause}. Give --thresholds a file with one number a line.") from error
     lines = [re.sub(r"#(\s.*|$)", "", line) for line in lines]  # A comment, but not a spreadsheet's #N/A.
+    _require_few(sum(map(bool, lines[_find_header(lines[:100])[0] :])), path)
     first, separator, column, name = _find_header(lines)
     convert = log_epsilon if name.startswith(("eps", "ε")) else as_threshold
     try:
@@ -90,6 +101,7 @@ def _from_text(path: str) -> list[float]:
 def _from_file(path: str) -> list[float]:
     if is_parquet(path):
         archive, _ = open_archive(path)
+        _require_few(archive.rows, path)
         name = archive.column("threshold", "--thresholds")
         archive.require_numeric(name, "Store the thresholds as numbers.")
         values = [as_threshold(value, path) for task in plan(archive, 1, 1) for value in task.numbers(name).tolist()]
@@ -101,7 +113,9 @@ def _from_file(path: str) -> list[float]:
 
 
 def _each(values: Numbers) -> list[float | str]:
-    return [] if values is None else np.asarray(values, object).ravel().tolist()
+    given = np.asarray([] if values is None else values, None if isinstance(values, np.ndarray) else object)
+    _require_few(given.size, "The list")
+    return given.ravel().tolist()
 
 
 def gather(threshold: Numbers, epsilon: Numbers, thresholds: PathLike | Numbers) -> NDArray[np.float64]:

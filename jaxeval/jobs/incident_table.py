@@ -1,5 +1,6 @@
 """Labelling windows from a table of incidents."""
 
+import json
 import os
 from pathlib import Path
 from typing import Any
@@ -8,17 +9,32 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from jaxeval.archive.archive import Archive
+from jaxeval.archive.archive import Archive, open_archive
 from jaxeval.archive.clock import Clock
 from jaxeval.archive.columns import distinct_text
-from jaxeval.archive.csv_tables import Converter
+from jaxeval.archive.csv_tables import Hints
+from jaxeval.archive.files import stem
 from jaxeval.archive.groups import NO_GROUP, Groups
-from jaxeval.archive.readings import incidents_from_json, open_readings, stem
 from jaxeval.archive.tasks import Task, plan
 from jaxeval.archive.zones import Micros, instants, is_absolute, micros
 from jaxeval.errors import InputError, listing
 
 _FOREVER = np.iinfo(np.int64).max
+
+
+def _from_json(path: str, group: str) -> dict[str, list[Any]]:
+    """A list of [start, end], or such a list for each device or file."""
+    try:
+        found = json.loads(Path(path).expanduser().read_bytes())
+        named = found if isinstance(found, dict) else {None: found}
+        rows = [(name, start, end) for name, spans in named.items() for start, end in spans]
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from error
+    except (ValueError, TypeError, RecursionError) as error:
+        raise InputError(
+            f'Cannot read {path} ({error}). Give [[start, end], …] or {{"device": [[start, end], …]}}.'
+        ) from error
+    return {name: [row[place] for row in rows] for place, name in enumerate((group, "start", "end"))}
 
 
 def _ends(archive: Archive, task: Task, name: str, zone: str | None, absolute: bool) -> Micros:
@@ -45,17 +61,16 @@ class IncidentTable:
         given: Any,
         readings: Archive,
         group: str | None,
-        converter: Converter,
-        scratch: Path,
+        time_format: str | None,
         zone: str | None,
         absolute: bool,
     ) -> None:
         path = os.fspath(given) if isinstance(given, str | os.PathLike) else None
         keyed = bool(path and path.lower().endswith(".json"))
-        given = incidents_from_json(str(path), group or "device") if keyed else given
-        converter = Converter(converter.connection, ["start", "end"], [group or ""], converter.time_format)
-        archive, spans = open_readings(given, converter, scratch, by_file=False), list[tuple[str, int, int]]()
-        archive.name = path or "the incidents"
+        given = _from_json(str(path), group or "device") if keyed else given
+        hints = Hints(["start", "end"], [group] if group else [], time_format)
+        archive, spans = open_archive(given, hints=hints)[0], list[tuple[str, int, int]]()
+        archive.name = archive.name if archive.files else path or "the incidents"
         column = archive.find(group or "device") if group or keyed else None
         if (
             group

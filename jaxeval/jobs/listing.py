@@ -46,7 +46,7 @@ class Listing:
             return pa.Table.from_batches([], self.schema)
         files, numbers, start = [], [], 0
         for piece in task.pieces:
-            numbers.append(rows[(rows >= start) & (rows < start + piece.rows)] - start + piece.first_row)
+            numbers.append(piece.places(rows[(rows >= start) & (rows < start + piece.rows)] - start))
             files.append(repeated(piece.part.name if self._from_files else None, len(numbers[-1])))
             start += piece.rows
         columns = [pa.chunked_array(files), *map(to_arrow, [np.concatenate(numbers), *own]), *more]

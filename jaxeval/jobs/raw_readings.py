@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from jaxeval.archive.archive import Archive, fold
+from jaxeval.archive.archive import Archive
 from jaxeval.archive.clock import Clock, epoch_unit
 from jaxeval.archive.columns import numbers, texts, to_arrow
-from jaxeval.archive.csv_tables import SECONDS, Converter
-from jaxeval.archive.features import Names, choose_features, match, why_no_feature
+from jaxeval.archive.csv_types import SECONDS
+from jaxeval.archive.features import Names, choose_features
 from jaxeval.archive.groups import NO_GROUP, Groups, Members
 from jaxeval.archive.labels import Labels
 from jaxeval.archive.tasks import Task, finer, group_of, plan
@@ -55,10 +55,9 @@ class Readings:
 
     def batches(self, runner: Runner, metrics: dict[str, int]) -> Iterator[pa.RecordBatch]:
         """It numbers the `metrics` as they come."""
-        tasks, repeats = (
-            finer(plan(self.archive, len(self.features), runner.slots), 8 * len(self.features), runner.slots),
-            Repeats(self.archive.name),
-        )
+        width, repeats = len(self.features), Repeats(self.archive.name)
+        tasks = plan(self.archive, width, runner.slots, self.archive.nested_width(self.features))
+        tasks = finer(tasks, 8 * width, runner.slots)
         for wall, (early, late), devices, kinds, values, ranks in runner.map(self._read, tasks, "Reading"):
             moments = early.copy()
             for row in np.flatnonzero(early != late).tolist():
@@ -95,7 +94,7 @@ def long_columns(archive: Archive, metric: str | None, value: str | None) -> tup
 
 def describe_readings(
     archive: Archive,
-    converter: Converter,
+    time_format: str | None,
     time: str,
     group: str | None,
     long: tuple[str, str] | None,
@@ -111,15 +110,11 @@ def describe_readings(
     roles = {clock.name: "time", groups and groups.name: "group", labels and labels.name: "label"}
     if long:
         features, exclude, roles[long[0]] = [long[1]], None, "metric"
-    wanted = archive.types.keys() if features is None else match(archive, features, "--features").keys()
-    for name in wanted - match(archive, exclude, "--exclude").keys() - roles.keys():
-        if fold(name) in converter.suspects and why_no_feature(archive, name) != "identifier":
-            raise InputError(converter.suspects[fold(name)])
     columns, left_out = choose_features(archive, features, exclude, roles)  # type: ignore[arg-type]
     zone = timezone or next((kind.tz for kind in archive.types[clock.name] if getattr(kind, "tz", None)), None)
     if zone is None and True in is_absolute(clock, group_of(plan(archive, 1, 1), 0)):
         zone = "UTC"
-    if clock.numeric and converter.time_format != SECONDS:
+    if clock.numeric and time_format != SECONDS:
         times = clock.read(group_of(plan(archive, 1, 1), 0))
         if times.min() > _MOST_ORIGIN and epoch_unit(float(np.median(times))) is None:
             raise InputError(

@@ -54,7 +54,7 @@ class Source:
         annotations: Annotations | None = None,
     ) -> None:
         self.archive, self.columns, self.labels = archive, columns, labels
-        self.tasks = plan(archive, len(columns), runner.slots)
+        self.tasks = plan(archive, len(columns), runner.slots, archive.nested_width(columns))
         self._finer = cache(partial(finer, self.tasks, len(columns), runner.slots))
         self.reader = Reader(columns, labels, usual_rows(self.tasks), annotations)
 

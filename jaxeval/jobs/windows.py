@@ -11,14 +11,14 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from jaxeval.archive.archive import fold, open_archive
+from jaxeval.archive.archive import Where, fold, open_archive
 from jaxeval.archive.columns import numbers, to_arrow
-from jaxeval.archive.csv_tables import Converter
+from jaxeval.archive.csv_tables import Hints
 from jaxeval.archive.features import Names, choose_features
+from jaxeval.archive.files import FILE
 from jaxeval.archive.labels import Positive, labels_of
 from jaxeval.archive.outputs import PathLike, write_parquet
 from jaxeval.archive.part import require_distinct
-from jaxeval.archive.readings import FILE, open_readings
 from jaxeval.archive.sql import database
 from jaxeval.archive.staging import staged
 from jaxeval.archive.tasks import plan
@@ -54,6 +54,7 @@ def windows(
     time_format: str | None = None,
     features: Names = None,
     exclude: Names = None,
+    where: Where = None,
     memory: int | str = WINDOWS_MEMORY,
     threads: int | None = None,
     progress: bool | None = None,
@@ -70,13 +71,13 @@ def windows(
     if timezone is not None:
         check_zone(timezone)
     step, threads = round(seconds * 1e6), thread_count(threads)
-    with database(budget_bytes(memory), threads) as (connection, scratch), Runner(threads, progress) as runner:
-        converter = Converter(connection, [time], [*filter(None, (group, metric or "metric", label))], time_format)
-        others = [os.path.expanduser(incidents)] if isinstance(incidents, str | os.PathLike) else []
-        archive = open_readings(data, converter, scratch, by_file=fold(group or "") == FILE, others=others)
+    hints = Hints([time], [*filter(None, (group, metric or "metric", label))], time_format)
+    others = [os.path.expanduser(incidents)] if isinstance(incidents, str | os.PathLike) else []
+    with database(budget_bytes(memory), threads) as (connection, _), Runner(threads, progress) as runner:
+        archive, _ = open_archive(data, None, where, hints, by_file=fold(group or "") == FILE, others=others)
         readings, left_out = describe_readings(
             archive,
-            converter,
+            time_format,
             time,
             group,
             long_columns(archive, metric, value),
@@ -90,7 +91,7 @@ def windows(
         table = (
             None
             if incidents is None
-            else IncidentTable(incidents, archive, name, converter, scratch, timezone, readings.zone is not None)
+            else IncidentTable(incidents, archive, name, time_format, timezone, readings.zone is not None)
         )
         with staged(out, WINDOWS_FILE, [*archive.files, *others]) as files:
             summary = _write(files["windows"], connection, readings, aggregates, table, runner, (features, exclude))
