@@ -92,11 +92,12 @@ def test_codes_stay_text(tmp_path):
     assert jaxeval.fit(tmp_path).to_dict()["left_out"]["host"] == "codes such as 007"
 
 
-def test_unclear_dates_stop_only_what_needs_them(tmp_path):
-    (tmp_path / "a.csv").write_text("when,x,fault\n" + "01/02/2026,1,0\n02/02/2026,3,1\n" * 20)
+@pytest.mark.parametrize(("day", "message"), [("01/02/2026", "day or the month first"), ("46032.5", "spreadsheet")])
+def test_unclear_dates_stop_only_what_needs_them(day, message, tmp_path):
+    (tmp_path / "a.csv").write_text("date,x,fault\n" + f"{day},1,0\n{day},3,1\n" * 20)
     assert jaxeval.fit(tmp_path, label="fault").features == ["x"]
-    for options in ({}, {"time": "when"}, {"where": "when > 2026-01-01"}):
-        with pytest.raises(InputError, match="day or the month first"):
+    for options in ({}, {"time": "date"}, {"where": "date > 2026-01-01"}):
+        with pytest.raises(InputError, match=message):
             jaxeval.run(tmp_path, label="fault", **options)
 
 
@@ -109,6 +110,7 @@ def test_unclear_dates_stop_only_what_needs_them(tmp_path):
         (b"a,b,c\n1,2,3\n4,5,6\n7,8", "cut short"),
         (b"a;b\n1.200;1,5\n900;2,5\n", "holds '1.200'"),
         (b"a,b\nV,A\n1.5,2\n2.5,3\n", "holds 'V'"),
+        (b"host,b\na,1\nb,2\nTotal,3\n\n", "says 'Total'"),
         (b"a,a\n1,2\n", "more than one column named 'a'"),
         (b'a,b,c\n1,2,"x\n3,4,y\n5,6,z\n', "quote"),
         ("a,b\n1,2\n".encode("utf-16"), "UTF-8"),

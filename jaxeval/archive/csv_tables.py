@@ -25,6 +25,9 @@ _SPARE = 3
 #: A decimal that cannot be an integer with its thousands set apart.
 _DECIMAL = re.compile(r"-?(0\.\d+|\d+\.(\d\d?|\d{4,}))([eE][-+]?\d+)?")
 _NUMBER = re.compile(r"(-?\d+\.?\d*([eE][-+]?\d+)?)?")
+_TOTAL = re.compile(r'[\s,;|"]*((?:grand )?totals?|sum|average|mean):?[\s"]*[,;|\t]', re.IGNORECASE)
+#: Spreadsheets count days from 1900, and these fall from 1982 to 2064.
+_SERIAL = re.compile(r"[3-5]\d{4}([.,]\d+)?")
 
 
 @dataclass(frozen=True)
@@ -79,11 +82,15 @@ class Converter:
 
     def _copy_rows(self, file: File, header: Header) -> None:
         """Unpacked, and with one kind of line end: where they are mixed, DuckDB loses characters."""
-        last = ""
+        tail = ""
         with self._copy.open("w", encoding="utf-8", newline="") as copy:
             for block in _text(file, header.lines):
                 copy.write(block)
-                last = block.rpartition("\n")[2] if "\n" in block else last + block
+                tail = tail[-_BLOCK // 4 :] + block
+        last = tail.rpartition("\n")[2]
+        total = _TOTAL.match(tail.rstrip("\n \t,;").rpartition("\n")[2])
+        if total and not any(total[1] in cells for cells in header.rows[:-1]):
+            raise InputError(f"The last row of {file.name} says {total[1]!r}, so it is no window. Remove it.")
         if last.strip(" \t,;") and last.count(header.separator) + 1 < min(map(len, [header.names, *header.rows[:-1]])):
             raise InputError(
                 f"{file.name} ends in the middle of a row, at {last[-40:]!r}: it may be cut short. "
@@ -126,6 +133,13 @@ class Converter:
             for sql, kind in zip(readings.values(), reader.schema.types, strict=True)
         ]
         part = ScratchPart(name, keys, pa.schema(zip(own, kinds, strict=True)), reader, self._scratch)
+        for each, *first in zip(header.names, *header.rows[:20], strict=False):
+            dated = fold(each) in {"time", "timestamp", "date", "datetime"}.difference(self._hints.names)
+            if dated and first and all(map(_SERIAL.fullmatch, first)):
+                found.identifiers[each] = "time"
+                found.unclear_times[each] = (
+                    f"Column {each!r} of {name} holds {first[0]}, which may be a spreadsheet's date. Save it as dates."
+                )
         part.layout.identifiers |= found.identifiers
         part.layout.unclear_numbers, part.layout.unclear_times = found.unclear_numbers, found.unclear_times
         return part
