@@ -1,5 +1,7 @@
 """Baselines that follow the time of day or week."""
 
+import json
+
 import numpy as np
 import pyarrow as pa
 import pytest
@@ -192,3 +194,45 @@ def test_auto_finds_the_faults_of_the_public_servers(public):
     model = jaxeval.fit(public / "asd" / "train", kind="auto", group="server", sample=5000)
     groups = jaxeval.sweep(public / "asd" / "test", label="fault", model=model).groups
     assert np.mean([each["average_precision"] for each in groups]) >= 0.45
+
+
+FORMAT_3 = {
+    "format": 3,
+    "version": "0.1.0",
+    "kind": "diagonal",
+    "penalty": 1000.0,
+    "features": ["load"],
+    "derived": {},
+    "transforms": {},
+    "season": {"name": "day", "time": "at", "zone": "Asia/Tokyo"},
+    "left_out": {},
+    "windows": {"healthy": 90, "anomalous": 0, "unverified": 0},
+    "counts": [90],
+    "threshold": -1.0,
+    "group": "host",
+    "time": "at",
+    "cooldown": "1h",
+    "groups": {"names": ["a"], "rows": [90], "modes": [], "transforms": []},
+}
+
+
+def test_format_3_opens_whole_and_a_damaged_season_is_refused(tmp_path):
+    def save(**changes):
+        arrays = {"mean": [0], "variance": [9], "usual": [[-1], [1]], "offsets": np.zeros((1, 48))}
+        arrays |= {
+            "group_mean": [[5, 0]],
+            "group_variance": [[4, 9]],
+            "group_levels": [-np.log(8 * np.pi * np.e) / 2, 0],
+        }
+        arrays |= {"group_offsets": [[np.arange(48), np.zeros(48)]]} | changes
+        header = np.frombuffer(json.dumps(FORMAT_3).encode(), np.uint8)
+        np.savez(tmp_path / "m.npz", jaxeval=header, **{name: np.array(each, float) for name, each in arrays.items()})
+        return tmp_path / "m.npz"
+
+    # 09:00 in Tokyo is slot 18.
+    data = {"at": 20_000 * 86_400 + np.array([0, 600, 1200]), "host": ["a"] * 3, "load": [23.0, 29.0, 27.0]}
+    found = jaxeval.score(data, model=save()).table.to_pydict()
+    assert (found["score"], found["page"]) == ([0.5, -4, -1.5], [False, True, False])
+    for changes in ({"offsets": np.zeros((1, 24))}, {"group_offsets": np.full((1, 2, 48), np.nan)}):
+        with pytest.raises(InputError, match="damaged"):
+            jaxeval.load(save(**changes))

@@ -84,13 +84,15 @@ class Course:
         self._steps[new] = np.where(turns < counts, time[rows + 1] - time[rows], np.nan)
 
     def link(self, step: float | Scores | None, persist: Persist | None) -> None:
-        """Adds `follows` to the windows, and makes their scores persistent. `step` overrides the usual ones."""
-        if step is None:
-            own, every = np.sort(self._steps, axis=1), np.sort(self._steps[~np.isnan(self._steps)])
-            fleet = _lower_third(every[None])[0] if len(every) else 0.0
-            self.steps = np.where(np.isnan(own[:, _LEAST_STEPS - 1]), fleet, _lower_third(own))
-        else:
-            self.steps[:] = step
+        """Adds `follows` to the windows, and makes their scores persistent.
+
+        `step` overrides the usual ones: of all devices, or of each where it is not NaN.
+        """
+        own, every = np.sort(self._steps, axis=1), np.sort(self._steps[~np.isnan(self._steps)])
+        fleet = _lower_third(every[None])[0] if len(every) else 0.0
+        self.steps = np.where(np.isnan(own[:, _LEAST_STEPS - 1]), fleet, _lower_third(own))
+        if step is not None:
+            self.steps = np.where(np.isnan(step), self.steps, step)
         last, tail, links = (-1, 0.0), np.empty(0), np.empty(0, np.bool_)
         for chunk in self._chunks:
             device, time = chunk["device"](), chunk["time"]()

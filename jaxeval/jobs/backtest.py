@@ -155,7 +155,7 @@ def backtest(
         model = walk.refit(len(calendar.edges) - 1)
         assert model
         for following in followings:  # Steps that later windows have a say in would let them change earlier alerts.
-            following.steps = chooser.steps if tracking.persist else None
+            following.steps = chooser.steps
         refitted, fixed = (Outcome(each, judging, calendar, runner, budget) for each in followings)
         source.check_positive(refitted.sweep.faults + model.card.windows["anomalous"], reading)
         used = runner.hardware() | {"workers": reading.hardware()["workers"]}

@@ -70,8 +70,8 @@ class Chooser:
         self.steps: dict[str, float] = {}
 
     def add(self, period: int, track: Track, scores: Scores, held: NDArray[np.bool_]) -> None:
-        """A long alarm is one page, but as windows it would push the threshold out beyond itself."""
-        scores = scores if self._rule.on_events else np.where(held, np.nan, scores)
+        """Windows that are `held` out of the refits would push the threshold out beyond themselves."""
+        scores = np.where(held, np.nan, scores)
         if self._in_order or self._last is None:
             self._pieces[period] = as_piece(self._names, track, scores)
         classes = Classes.of(scores, track["code"] == FAULT, track["code"] == UNVERIFIED)
@@ -87,7 +87,9 @@ class Chooser:
             for piece in self._pieces.values():
                 following.add(TEST, piece)
             course = following.course(TEST)
-            self.steps = self.steps or dict(zip(course.names, course.steps.tolist(), strict=True))
+            self.steps = self.steps or {
+                name: step for name, step in zip(course.names, course.steps.tolist(), strict=True) if step
+            }
             followed = Followed(course, None, events=following.events(TEST) if self._rule.on_events else None)
             tally = tally_of(course, self._runner, self._budget) if self._tracking.persist else tally
         if not (self._rule.needs_labels or self._rule.on_events):

@@ -174,7 +174,7 @@ class Following:
     def __init__(self, tracking: Tracking, source: Source, runner: Runner, budget: int) -> None:
         self._tracking, self._source, self._runner = tracking, source, runner
         self._spill, self._orderings, self._courses = Spill(budget), dict[int, Ordering](), dict[int, Course]()
-        #: Devices' usual steps, if those are not to be taken from the windows.
+        #: Devices' steps, to be taken as they are. With persistence, their median stands for other devices.
         self.steps: dict[str, float] | None = None
 
     def add(self, part: int, piece: Piece | None) -> None:
@@ -204,7 +204,7 @@ class Following:
             if clock:
                 step: Any = in_units(every, "--every", clock, course.times[0])
                 if step is None and self.steps:
-                    usual = np.median(list(self.steps.values()))
+                    usual = np.median(list(self.steps.values())) if self._tracking.persist else np.nan
                     step = np.array([self.steps.get(name, usual) for name in course.names])
                 course.link(step, self._tracking.persist)
         return self._courses[part]
