@@ -55,6 +55,9 @@ def test_round_trip_without_pickle(windows, tmp_path):
         ({"header": FORMAT_1 | {"format": 99}}, "Upgrade"),
         ({"header": FORMAT_1 | {"threshold": "low"}}, "damaged"),
         ({"header": []}, "damaged"),
+        ({"header": {"format": 99}}, "Upgrade"),
+        ({"header": FORMAT_1 | {"left_out": None}}, "damaged"),
+        ({"header": FORMAT_1 | {"threshold": []}}, "damaged"),
         ({"mean": np.array([{}, {}])}, "damaged"),
         ({"mean": np.zeros(3)}, "do not match"),
         ({"variance": np.array([-1.0, 1])}, "impossible"),
@@ -76,6 +79,17 @@ def test_damage_anywhere_in_a_model_is_noticed_or_harmless(tmp_path):
             except InputError:
                 continue
             assert (model.to_dict(), model.mean.tolist()) == (expected.to_dict(), expected.mean.tolist())
+
+
+def test_damage_that_shifts_a_long_array_is_noticed(tmp_path):
+    header = FORMAT_1 | {"features": [f"x{n}" for n in range(2000)], "counts": [3] * 2000}
+    path = save(tmp_path / "m.npz", header, mean=np.ones(2000), variance=np.ones(2000))
+    assert len(jaxeval.load(path).features) == 2000
+    data = bytearray(path.read_bytes())
+    data[data.index(b"\x93NUMPY", data.index(b"mean.npy")) + 8] ^= 16  # The length of the array's header.
+    path.write_bytes(data)
+    with pytest.raises(InputError, match="checksum"):
+        jaxeval.load(path)
 
 
 def test_score_file_sweeps_like_the_model(windows, write, tmp_path, small_tasks):

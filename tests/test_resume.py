@@ -8,6 +8,7 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import partial
 from itertools import count
 from pathlib import Path
 from types import SimpleNamespace
@@ -16,6 +17,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from pyarrow import csv, feather
 from test_anywhere import assert_same
 
 import jaxeval
@@ -165,7 +167,7 @@ def test_jobs_resume_anywhere(anywhere, data, model, state, tmp_path, ran):
         stop(7, job, data, **options)
         ran.clear()
         found = job(data, **options).to_dict()
-        assert sum(ran) == TASKS - 7 or "out" in options
+        assert sum(ran) == TASKS - 7
         scores = pq.read_table(options["out"])["score"] if "out" in options else None
         assert_same(found, job(data, **options).to_dict())
     np.testing.assert_allclose(scores, model.score(data), rtol=1e-12)
@@ -183,7 +185,7 @@ def test_only_changed_files_are_read_again(data, state, ran, capsys):
     assert found == jaxeval.sweep(data, **COLUMN).to_dict()
 
 
-@pytest.mark.parametrize("change", ["model", "positive", "type", "device", "version"])
+@pytest.mark.parametrize("change", ["model", "positive", "type", "where", "device", "version"])
 def test_other_options_start_over(change, data, model, state, windows, ran, capsys, monkeypatch):
     options = {"label": "fault", "model": model}
     stop(11, jaxeval.sweep, data, **options)
@@ -191,6 +193,7 @@ def test_other_options_start_over(change, data, model, state, windows, ran, caps
         "model": {"model": jaxeval.fit(windows(seed=1), label="fault")},
         "positive": {"positive": "false"},
         "type": {"fault_type": "host"},
+        "where": {"where": "a > -100"},
         "device": {"device": "simulated-gpu"},
     }.get(change, {})
     if change == "version":
@@ -199,6 +202,24 @@ def test_other_options_start_over(change, data, model, state, windows, ran, caps
     jaxeval.sweep(data, **options)
     assert (ran, os.listdir(state)) == ([True] * TASKS, [])
     assert "have changed" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("suffix", ["csv", "arrow"])
+def test_other_formats_resume_and_an_edit_that_keeps_size_and_date_is_noticed(suffix, data, tmp_path, ran):
+    def save(name, table):
+        write = csv.write_csv if suffix == "csv" else partial(feather.write_feather, compression="uncompressed")
+        write(table.combine_chunks(), path := tmp_path / f"{name}.{suffix}")
+        os.utime(path, (0, 0))
+        return path
+
+    table = pq.read_table(data)
+    paths = [save(number, table.slice(400 * number, 400)) for number in range(3)]
+    stop(2, jaxeval.sweep, paths, **COLUMN)
+    save(1, table.slice(400, 400).set_column(0, "a", table["a"][400:800][::-1]))
+    ran.clear()
+    found = jaxeval.sweep(paths, **COLUMN).to_dict()
+    assert ran == [False, True, True]
+    assert found == jaxeval.sweep(paths, **COLUMN).to_dict()
 
 
 def test_damaged_results_and_those_that_others_could_write_are_not_read(data, state, ran, monkeypatch):

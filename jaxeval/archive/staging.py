@@ -19,9 +19,7 @@ from jaxeval.scratch import hold_scratch
 from jaxeval.summary import MARK
 
 #: The files that belong with a folder's summary, and go when it is replaced. A model stands by itself.
-_WITH_SUMMARY = {role: f"{role}.parquet" for role in ("curve", "alerts", "pages", "periods")} | {
-    "report": "report.html"
-}
+_WITH_SUMMARY = {"curve": "curve.parquet", "alerts": "alerts.parquet", "report": "report.html"}
 _REPORT_MARK, _REPORT_HEAD = f'<meta name="generator" content="{MARK}'.encode(), 1024
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 

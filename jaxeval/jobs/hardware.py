@@ -81,13 +81,15 @@ class Hardware:
         """
         with ExitStack() as stack:
             cluster = None
-            if self._remote and all(archive.files for archive in archives):
+            if self._remote and all(archive.travels for archive in archives):
                 from jaxeval.execution.cluster import open_cluster
 
                 cluster = stack.enter_context(open_cluster(self._scheduler, self._executor, self.threads))
                 cluster.require_paths([file for archive in archives for file in archive.files])
             elif self._remote:
-                archives[0].notes.append("Workers read only files, so with data in memory this job ran here.")
+                archives[0].notes.append(
+                    "Workers read only Parquet and Arrow files, so with other data this job ran here."
+                )
             wish = self._wish(archives, features, cell_seconds, sorts and cluster is None)
             checkpoints = self._checkpoints(archives, destination(parts).parent if cluster and parts else None)
             yield stack.enter_context(Runner(self.threads, self._progress, wish, cluster, checkpoints))
