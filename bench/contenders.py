@@ -75,15 +75,26 @@ def jaxeval_sweep(data, model, label=LABEL, **where):
     return [result.roc_auc, result.average_precision, result.chosen.f1]
 
 
-def polars_sweep(data, model):
-    """A streaming expression in float32, which is quicker than float64 and less exact."""
+def _scan(data):
+    """A path, or a Polars frame."""
+    import polars as pl
+
+    return data.lazy() if isinstance(data, pl.DataFrame) else pl.scan_parquet(data)
+
+
+def _polars_distance(names, means, deviations):
+    """In float32, which is quicker than float64 and less exact."""
     import polars as pl
 
     terms = []
-    for name, mean, deviation in zip(*parameters(model), strict=True):
-        z = (pl.col(name) - pl.lit(mean, pl.Float32)) * pl.lit(1 / deviation, pl.Float32)
+    for name, mean, deviation in zip(names, means, deviations, strict=True):
+        z = (pl.col(name).cast(pl.Float32) - pl.lit(mean, pl.Float32)) * pl.lit(1 / deviation, pl.Float32)
         terms.append(z * z)
-    frame = pl.scan_parquet(data).select(pl.sum_horizontal(terms).alias("d"), LABEL).collect(engine="streaming")
+    return pl.sum_horizontal(terms).alias("d")
+
+
+def polars_sweep(data, model):
+    frame = _scan(data).select(_polars_distance(*parameters(model)), LABEL).collect(engine="streaming")
     return exact_curve(frame["d"].to_numpy(), frame[LABEL].to_numpy())
 
 
@@ -122,9 +133,53 @@ def polars_fit(data, model):
     import polars as pl
 
     features = pl.exclude(LABEL)
-    healthy = pl.scan_parquet(data).filter(~pl.col(LABEL))
+    healthy = _scan(data).filter(~pl.col(LABEL))
     moments = healthy.select(features.mean(), features.var(ddof=0).name.suffix(" variance"))
     return list(moments.collect(engine="streaming").row(0))
+
+
+def jaxeval_score(data, model):
+    import jaxeval
+
+    jaxeval.score(data, model=model, out=Path(model).with_name("ours.parquet"), progress=False)
+
+
+def polars_score(data, model):
+    """One float32 column, where jaxeval writes two in float64."""
+    _scan(data).select(_polars_distance(*parameters(model))).sink_parquet(Path(model).with_name("polars.parquet"))
+
+
+def jaxeval_run(data, model):
+    import jaxeval
+
+    return [jaxeval.run(data, label=LABEL, kind="diagonal", progress=False).test.roc_auc]
+
+
+def polars_run(data, model):
+    """Healthy rows 60/20/20 and faults 0/50/50 by their numbers, a fit, and a curve of each held-out part."""
+    import polars as pl
+
+    scan, turn = _scan(data).with_row_index("turn"), pl.col("turn")
+    trains, features = ~pl.col(LABEL) & (turn % 10 < 6), pl.exclude(LABEL, "turn")
+    moments = scan.filter(trains).select(features.mean(), features.std(ddof=0).name.suffix(" deviation"))
+    found = moments.collect(engine="streaming")
+    names, values = found.columns[: found.width // 2], np.reshape(found.row(0), (2, -1))
+    held = scan.filter(~trains).select(_polars_distance(names, *values), LABEL, turn % 2 == 0)
+    distance, fault, first = (each.to_numpy() for each in held.collect(engine="streaming"))
+    return [exact_curve(distance[part], fault[part]) for part in (first, ~first)][1][:1]
+
+
+def pandas_run(data, model):
+    import pandas as pd
+    from scipy.stats import norm
+
+    frame = pd.read_parquet(data)
+    fault, turn = frame.pop(LABEL).to_numpy(), np.arange(len(frame))
+    trains = ~fault & (turn % 10 < 6)
+    train, held, fault, first = frame[trains], frame[~trains], fault[~trains], turn[~trains] % 2 == 0
+    moments = zip(frame.columns, train.mean(), train.std(ddof=0), strict=True)
+    score = sum(norm.logpdf(held[name].to_numpy(), *own) for name, *own in moments)
+    return [sklearn_curve(-score[part], fault[part]) for part in (first, ~first)][1][:1]
 
 
 def jaxeval_scores(scores, fault):
@@ -159,6 +214,9 @@ JOBS = {
         "pandas + scikit-learn": (pandas_sweep, 1e-9),
     },
     "fit": {"jaxeval": (jaxeval_fit, 0), "decode floor": (decode_floor, None), "Polars": (polars_fit, 1e-4)},
+    "score": {"jaxeval": (jaxeval_score, None), "decode floor": (decode_floor, None), "Polars": (polars_score, None)},
+    # Their splits differ, so their test rows do.
+    "run": {"jaxeval": (jaxeval_run, 0), "Polars": (polars_run, 0.2), "pandas + scikit-learn": (pandas_run, 0.2)},
     "sweep_scores": {
         "jaxeval": (jaxeval_scores, 0),
         "NumPy by class": (exact_curve, 1e-12),

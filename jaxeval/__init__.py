@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from jaxeval.jobs.calculator import ledger
     from jaxeval.jobs.compare import CompareResult, compare
     from jaxeval.jobs.drift import drift
+    from jaxeval.jobs.estimator import GaussianDetector
     from jaxeval.jobs.fit import fit
     from jaxeval.jobs.model import Model, load
     from jaxeval.jobs.run import RunResult, run
@@ -31,6 +32,7 @@ __all__ = [
     "Answer",
     "BacktestResult",
     "CompareResult",
+    "GaussianDetector",
     "InputError",
     "Ledger",
     "Model",
@@ -63,6 +65,7 @@ _HOMES = {
     "jobs.calculator": ["ledger"],
     "jobs.compare": ["CompareResult", "compare"],
     "jobs.drift": ["drift"],
+    "jobs.estimator": ["GaussianDetector"],
     "jobs.fit": ["fit"],
     "jobs.model": ["Model", "load"],
     "jobs.run": ["RunResult", "run"],

@@ -10,7 +10,7 @@ from conftest import ROOT
 PAGES = [ROOT / "README.md", ROOT / "data" / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
-@pytest.mark.parametrize("page", ["README.md", "data/README.md", "docs/guide.md"])
+@pytest.mark.parametrize("page", ["README.md", "data/README.md", "docs/guide.md", "docs/backtests.md"])
 def test_examples_run(page, cli, tmp_path, monkeypatch):
     shutil.copytree(ROOT / "data", tmp_path / "data")
     monkeypatch.chdir(tmp_path)

@@ -355,6 +355,7 @@ def windows(
     time_format: Annotated[str | None, text("FORMAT", "The layout of times in CSV, such as '%d/%m/%Y %H:%M'.")] = None,
     features: o.Features = None,
     exclude: o.Exclude = None,
+    where: o.Where = None,
     memory: Annotated[str, Option(metavar="SIZE", help="Grouping beyond this spills to TMPDIR.")] = WINDOWS_MEMORY,
     threads: o.Threads = None,
     json: o.Json = False,
