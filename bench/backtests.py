@@ -11,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.parquet as pq
 from archives import archive, extended
 from timing import print_ratios, print_table, process, run_parts, warm
 
@@ -100,11 +101,18 @@ def public(_options):
                 ]
             )
             result = jaxeval.backtest([train, test], label="fault", group=group, choose=rule).to_dict()
-            for policy, own in {"daily refit": result, "its first model": result["fixed"]}.items():
+            first = str(pq.read_table(test, columns=["time"])["time"][0].as_py().date())
+            for policy, prefix in {"daily refit": "", "the backtest's first model": "fixed_"}.items():
+                own = result["fixed"] if prefix else result
                 events, pages = own["events"], own["pages_per_day"]
-                counts = f"{events['caught']} / {events['total']}", f"{events['false_episodes']:,}"
+                false = sum(day[f"{prefix}false_pages"] for day in result["days"] if day["day"] >= first)
+                counts = f"{events['caught']} / {events['total']}", f"{false:,} ({events['false_episodes']:,} in all)"
                 rows.append([policy, *counts, f"{pages['median']:g}, {pages['worst']}"])
-    print_table("The public fleets", ["", "incidents caught", "false episodes", "pages on the median, worst day"], rows)
+    print_table(
+        "The public fleets",
+        ["", "incidents caught", "false episodes in the test span", "pages on the median, worst day"],
+        rows,
+    )
 
 
 if __name__ == "__main__":

@@ -15,7 +15,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from archives import archive, scores
 from contenders import JOBS, LABEL, exact_curve, parameters, polars_fit, polars_sweep
-from timing import interleaved, print_table, process, run_parts, warm
+from timing import interleaved, print_ratios, print_table, process, run_parts, warm
 
 import jaxeval
 
@@ -116,6 +116,16 @@ def in_memory(options):
     print_table("In memory, seconds (the peer's ÷ jaxeval's)", ["", "fastest peer", *forms], rows)
 
 
+def in_scores(options):
+    rng, cases = np.random.default_rng(0), {}
+    for share in (0.0001, 0.5):
+        fault = rng.random(10_000_000) < share
+        values = rng.standard_normal(len(fault)) + 2.5 * fault
+        for name, each in {"distinct": values, "rounded": values.round(1)}.items():
+            cases[f"{share:.2%} faults, {name}"] = warm(JOBS["sweep_scores"], (each, fault), options.rounds)
+    print_ratios("sweep_scores of 10,000,000, warm", cases)
+
+
 def _processes(commands, rounds):
     for command in commands.values():
         process(command)
@@ -177,4 +187,4 @@ def growth(options):
 
 
 if __name__ == "__main__":
-    run_parts(__doc__, sweep, fit, score, run, in_memory, start_up, growth)
+    run_parts(__doc__, sweep, fit, score, run, in_memory, in_scores, start_up, growth)

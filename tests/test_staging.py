@@ -22,7 +22,7 @@ from jaxeval.scratch import scratch_folder
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's links, locks and signals")
 
 NAMES = {"summary": "summary.json", "curve": "curve.parquet", "alerts": "alerts.parquet", "report": "report.html"}
-FIRST, SECOND = ["summary", "curve", "report"], ["summary", "curve", "alerts"]
+FIRST, SECOND = ["summary", "alerts", "report"], ["summary", "alerts", "curve"]
 
 
 def fill(files, run):
@@ -122,9 +122,9 @@ def test_only_our_own_outdated_files_go(windows, tmp_path):
     jaxeval.fit(windows(), out=tmp_path / "model.npz")
     publish(tmp_path, NAMES, 1)
     (tmp_path / "report.html").write_text("<p>My own page")
-    with staged(tmp_path, {"summary": "summary.json"}, ["s3://bucket/a.parquet", tmp_path / "alerts.parquet"]) as files:
+    with staged(tmp_path, {"summary": "summary.json"}, ["s3://bucket/a.parquet", tmp_path / "curve.parquet"]) as files:
         fill(files, 2)
-    assert sorted(os.listdir(tmp_path)) == ["alerts.parquet", "model.npz", "report.html", "summary.json"]
+    assert sorted(os.listdir(tmp_path)) == sorted(["model.npz", *NAMES.values()])
     with pytest.raises(InputError, match="not a jaxeval report file"):
         publish(tmp_path, FIRST, 3)
 

@@ -18,8 +18,8 @@ from jaxeval.errors import InputError
 from jaxeval.scratch import hold_scratch
 from jaxeval.summary import MARK
 
-#: The files that belong with a folder's summary, and go when it is replaced. A model stands by itself.
-_WITH_SUMMARY = {"curve": "curve.parquet", "alerts": "alerts.parquet", "report": "report.html"}
+#: The files that belong with a folder's summary, and go when it is replaced. A model and its alerts stay.
+_WITH_SUMMARY = {"curve": "curve.parquet", "report": "report.html"}
 _REPORT_MARK, _REPORT_HEAD = f'<meta name="generator" content="{MARK}'.encode(), 1024
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
