@@ -4,6 +4,7 @@ Buffers are viewed directly, because Arrow's own converters import pandas where 
 """
 
 from collections.abc import Sequence
+from functools import cache
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -49,15 +50,30 @@ def _bits(buffer: pa.Buffer, offset: int, count: int) -> NDArray[np.bool_]:
     return np.unpackbits(packed, count=offset % 8 + count, bitorder="little")[offset % 8 :].view(np.bool_)
 
 
-def values_of(chunk: pa.Array) -> tuple[NDArray[Any], NDArray[np.bool_] | None]:
-    """A non-empty numeric chunk's values, and which of them are present (None: all)."""
+def _stored(chunk: pa.Array) -> tuple[NDArray[Any], NDArray[np.uint8] | None]:
+    """A non-empty numeric chunk's values, and a bit for each that says whether it is present (None: all)."""
     if (dtype := _DTYPES.get(chunk.type.id)) is None:
-        return values_of(chunk.cast(plain_type(chunk.type)).cast(pa.float64(), safe=False))
-    (validity, data), offset, count = chunk.buffers(), chunk.offset, len(chunk)
-    present = _bits(validity, offset, count) if chunk.null_count else None
+        return _stored(chunk.cast(plain_type(chunk.type)).cast(pa.float64(), safe=False))
+    (validity, data), offset, count, present = chunk.buffers(), chunk.offset, len(chunk), None
+    if chunk.null_count and offset % 8:
+        present = np.packbits(_bits(validity, offset, count), bitorder="little")
+    elif chunk.null_count:
+        present = np.frombuffer(validity, np.uint8, -(-count // 8), offset // 8)
     if dtype.kind == "b":
         return _bits(data, offset, count), present
     return np.frombuffer(data, dtype, count, offset * dtype.itemsize), present
+
+
+def values_of(chunk: pa.Array) -> tuple[NDArray[Any], NDArray[np.bool_] | None]:
+    """The same, with a boolean for each."""
+    values, present = _stored(chunk)
+    return values, None if present is None else _bits(present, 0, len(values))
+
+
+@cache
+def _holes(size: int) -> NDArray[Any]:
+    """For each byte of such bits, eight integers of this size with all bits set where a value is absent."""
+    return (_bits(np.arange(256, dtype=np.uint8), 0, 2048).astype(f"i{size}") - 1).reshape(256, 8)
 
 
 def numbers(columns: Sequence[Column], *, floats: bool = True) -> NDArray[Any]:
@@ -65,25 +81,27 @@ def numbers(columns: Sequence[Column], *, floats: bool = True) -> NDArray[Any]:
 
     With `floats=False`, a single chunk without nulls keeps its own type, and stays on its device.
     """
-    chunks: list[tuple[NDArray[Any], NDArray[np.bool_] | None]] = []
+    chunks: list[tuple[NDArray[Any], NDArray[np.uint8] | None]] = []
     for column in columns:
         if isinstance(column, pa.ChunkedArray):
-            chunks += [values_of(chunk) for chunk in column.chunks if len(chunk)]
+            chunks += [_stored(chunk) for chunk in column.chunks if len(chunk)]
         else:
             chunks.append((np.asarray(column) if floats else column, None))
     if len(chunks) == 1 and chunks[0][1] is None and (chunks[0][0].dtype.char in "fd" or not floats):
         return chunks[0][0]
     dtype = np.result_type(np.float32, *{values.dtype for values, _ in chunks})
     # Arrow's pool reuses memory and aligns it to 64 bytes, which lets JAX share it.
-    joined = np.frombuffer(pa.allocate_buffer(sum(len(values) for values, _ in chunks) * dtype.itemsize), dtype)
-    start = 0
+    joined = np.frombuffer(pa.allocate_buffer((sum(len(values) for values, _ in chunks) + 8) * dtype.itemsize), dtype)
+    start, holes = 0, _holes(dtype.itemsize)
     for values, present in chunks:
-        span = joined[start : start + len(values)]
-        span[:] = values
-        if present is not None:
-            span[np.flatnonzero(~present)] = np.nan
+        if present is None:
+            joined[start : start + len(values)] = values
+        else:  # A float with all bits set is NaN. This is several times quicker than finding the nulls.
+            bits = joined[start:].view(holes.dtype)
+            holes.take(present, axis=0, out=bits[: 8 * len(present)].reshape(-1, 8), mode="wrap")
+            bits[: len(values)] |= values.astype(dtype, copy=False).view(holes.dtype)
         start += len(values)
-    return joined
+    return joined[:start]
 
 
 def distinct_text(column: pa.ChunkedArray) -> tuple[list[Any], NDArray[np.intp]]:

@@ -27,6 +27,10 @@ def database(memory: int, threads: int) -> Iterator[tuple[Any, Path]]:
                 yield connection, folder
             except duckdb.OutOfMemoryException as error:
                 raise MemoryError(f"{str(error).splitlines()[0]}. Raise --memory, or lower --threads.") from None
+            except RuntimeError as error:  # What DuckDB makes of a signal.
+                if "Query interrupted" in str(error):
+                    raise error.__cause__ or KeyboardInterrupt from None
+                raise
 
 
 def quoted(name: str) -> str:

@@ -64,7 +64,9 @@ def group_rows(connection: Any, schema: pa.Schema, batches: Iterator[pa.RecordBa
     def guarded() -> Iterator[pa.RecordBatch]:
         try:
             yield from batches
-        except Exception as error:
+        except GeneratorExit:
+            raise
+        except BaseException as error:  # Ctrl-C too.
             failures.append(error)
 
     connection.register("readings", pa.RecordBatchReader.from_batches(schema, guarded()))
