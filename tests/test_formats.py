@@ -167,6 +167,26 @@ def test_a_long_vector_column_is_read_in_slices(write, monkeypatch):
     np.testing.assert_allclose(jaxeval.fit(path).score(path), jaxeval.fit(cells).score(cells))
 
 
+@pytest.mark.parametrize("room", [0, 3000, 10**9])
+def test_many_small_files(room, windows, write, tmp_path, monkeypatch):
+    monkeypatch.setattr("jaxeval.archive.parquet._MANY_FILES", 2)
+    monkeypatch.setattr("jaxeval.archive.parquet._DECODED_BYTES", room)
+    monkeypatch.setattr("jaxeval.archive.tasks._JOINED_FILES", 7)
+    table = windows()
+    table = table.set_column(3, "fault", table["fault"].cast(pa.int8()))
+    for number in range(34):
+        some = table[60 * number : 60 * number + 60].select([0, 1, 2, 3] if number % 5 else [2, 1, 3, 0])
+        write(f"host={number // 9}/{number:02}.parquet", some, row_group_size=25)
+    jaxeval.score(write("in/a.parquet", table), model=jaxeval.fit(table), out=tmp_path / "host=1" / "12b.parquet")
+    model = jaxeval.fit(f"{tmp_path}/host=*", label="fault", features="a,b,c")
+    found = jaxeval.score(f"{tmp_path}/host=*", model=model, keep="fault").table
+    np.testing.assert_allclose(found["score"], jaxeval.fit(table, label="fault").score(table))
+    assert found["fault"] == table["fault"]
+    write("host=1/13.parquet", table[:1].set_column(3, "fault", pa.array([2], pa.int8())))
+    with pytest.raises(InputError, match=r"13\.parquet holds 2"):
+        jaxeval.fit(f"{tmp_path}/host=*", label="fault")
+
+
 def test_limits(monkeypatch):
     monkeypatch.setattr("jaxeval.archive.features.MOST_FEATURES", 2)
     with pytest.raises(InputError, match="3 features, and the limit is 2"):

@@ -53,13 +53,12 @@ def _blank_out(parts: Sequence[Part]) -> None:
         layout: [name for name, kind in layout.types.items() if fold(name) in numeric and not is_numeric(kind)]
         for layout in layouts
     }
-    changed = []
+    changed: dict[object, Layout] = {}
     for part in parts:
-        known = {name: part.bounds(name) for name in odd[part.layout]}
+        known, layout = {name: part.bounds(name) for name in odd[part.layout]}, part.layout
         if blank := [name for name, groups in known.items() if groups and all(each.all_null for each in groups)]:
-            part.layout = replace(part.layout, types=part.layout.types | dict.fromkeys(blank, pa.null()))
-            changed.append(part)
-    _shared(changed)
+            types = layout.types | dict.fromkeys(blank, pa.null())
+            part.layout = changed.setdefault((layout, *blank), replace(layout, types=types))
 
 
 class Files:
@@ -85,7 +84,7 @@ class Files:
         kept = [each for each in found if wanted is None or wanted(self._keys(each))]
         #: How many files were not opened, because of their keys.
         self.pruned = len(found) - len(kept)
-        parts = self._columnar([each for each in kept if each.form != CSV])
+        parts = self._columnar([each for each in kept if each.form != CSV], all_rows=wanted is None)
         parts += self._text([each for each in kept if each.form == CSV], parts)
         named = {each.file.name for each in found if each.named}
         least = 0 if self.pruned else min(map(_rank, parts), default=0)
@@ -114,18 +113,15 @@ class Files:
     def _keys(self, found: Found) -> Keys:
         return ({FILE: stem(found.file.name)} if self._by_file else {}) | partition_keys(found.file.name)
 
-    def _columnar(self, found: Sequence[Found]) -> list[Part]:
+    def _columnar(self, found: Sequence[Found], *, all_rows: bool) -> list[Part]:
         parts = [ipc_part(each.file, self._keys(each), self._scratch) for each in found if each.form == ARROW]
         _shared(parts)
-        footers, stored = Footers(), [each for each in found if each.form == PARQUET]
-        threads = _STORE_THREADS if any(each.file.system for each in stored) else min(_LOCAL_THREADS, pa.cpu_count())
-        step = min(len(stored) // threads + 1, 256)
-
-        def some(start: int) -> list[Part]:
-            return [footers.part(each.file, self._keys(each)) for each in stored[start : start + step]]
-
+        stored = [(each.file, self._keys(each)) for each in found if each.form == PARQUET]
+        threads = _STORE_THREADS if any(file.system for file, _ in stored) else min(_LOCAL_THREADS, pa.cpu_count())
+        footers, step = Footers(len(stored), all_rows=all_rows), min(len(stored) // threads + 1, 64)
         with ThreadPoolExecutor(threads) as pool:
-            return parts + [part for batch in pool.map(some, range(0, len(stored), step)) for part in batch]
+            batches = pool.map(footers.parts, (stored[start : start + step] for start in range(0, len(stored), step)))
+            return parts + [part for batch in batches for part in batch]
 
     def _headers(self, found: Sequence[Found], columnar: Sequence[Part]) -> Iterator[tuple[Found, Header]]:
         """Among other formats, a CSV file that nobody named may be an export of one, or a table of something else."""

@@ -50,7 +50,7 @@ class Groups:
 
     def _read(self, task: Task) -> Members:
         try:
-            pieces = [distinct_text(as_arrow(column)) for column in next(task.columns([self.name]))]
+            pieces = task.convert(self.name, lambda column, _: distinct_text(as_arrow(column)))
         except pa.ArrowException as error:
             raise InputError(f"Cannot read column {self.name!r} of {self._place} as text: {error}.") from error
         names = sorted({value or NO_GROUP for values, _ in pieces for value in values})

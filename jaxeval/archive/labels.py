@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from jaxeval.archive.archive import Archive, Where, fold, open_archive
 from jaxeval.archive.columns import Column, distinct_text, is_numeric, is_text, numbers, plain_type
+from jaxeval.archive.pieces import Piece
 from jaxeval.archive.tasks import Task
 from jaxeval.errors import InputError, listing
 
@@ -59,18 +60,18 @@ class Labels:
 
     def read(self, task: Task) -> Codes:
         """Labels that are on a GPU are decoded there, and stay."""
-        codes = []
-        for piece, column in zip(task.pieces, next(task.columns([self.name])), strict=True):
-            decode = self._from_text if _holds_text(column) else self._from_numbers
-            some, unknown = decode(column)
-            if unknown:
-                raise InputError(
-                    f"Label column {self.name!r} of {piece.part.name} holds {listing(unknown)}. Known labels are "
-                    "true/false, 1/0, yes/no, anomaly/normal and fault/healthy. "
-                    "Name the value that marks a fault with --positive."
-                )
-            codes.append(some)
+        codes = task.convert(self.name, self._decode)
         return codes[0] if len(codes) == 1 else np.concatenate(codes)
+
+    def _decode(self, column: Column, piece: Piece) -> Codes:
+        codes, unknown = (self._from_text if _holds_text(column) else self._from_numbers)(column)
+        if unknown:
+            raise InputError(
+                f"Label column {self.name!r} of {piece.part.name} holds {listing(unknown)}. Known labels are "
+                "true/false, 1/0, yes/no, anomaly/normal and fault/healthy. "
+                "Name the value that marks a fault with --positive."
+            )
+        return codes
 
     def _from_text(self, column: Column) -> tuple[Codes, list[Any]]:
         values, index = distinct_text(column)

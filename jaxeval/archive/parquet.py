@@ -5,8 +5,9 @@ import socket
 import threading
 import zlib
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext, suppress
 from functools import cached_property, lru_cache
+from itertools import groupby, starmap
 from typing import Any
 
 import pyarrow as pa
@@ -20,7 +21,7 @@ from jaxeval.archive.stores import File, blaming
 from jaxeval.errors import InputError, listing
 
 #: Footers are kept for reuse up to this many bytes as stored; parsed, they take about ten times that.
-_FOOTER_BYTES = 16 << 20
+_FOOTER_BYTES = 8 << 20
 #: Cells decoded by one call. Long columns decode fastest one at a time, reusing the same scratch memory.
 _READ_CELLS = 500_000
 #: About how much is read before the file is mapped afresh, because mapped pages stay resident until then.
@@ -28,7 +29,10 @@ _MAP_BYTES = 150_000_000
 #: About how much is fetched from a store at once, since each request is slow to start.
 _FETCH_BYTES = 32_000_000
 #: A file up to this size is read whole, which is quicker than mapping it.
-_SMALL_BYTES = 1 << 18
+_SMALL_BYTES = 1 << 20
+#: Opening a file of up to this many rows costs about as much as decoding it. Where there are many, each is opened
+#: only once and decoded with its footer, until this many bytes are held.
+_TINY_ROWS, _MANY_FILES, _DECODED_BYTES = 2000, 200, 200_000_000
 #: With its size, this much of a file's end tells a worker that it sees the file that the job was planned on.
 _TAIL_BYTES = 1 << 16
 _NANOSECONDS = {"milliseconds": 10**6, "microseconds": 10**3, "nanoseconds": 1}
@@ -44,6 +48,11 @@ def _open(source: Any, footer: pq.FileMetaData | None, **options: Any) -> pq.Par
 def _reader(file: File, footer: pq.FileMetaData | None) -> Iterator[pq.ParquetReader]:
     with file.open(mapped=file.size > _SMALL_BYTES) as source:
         yield _open(source, footer, pre_buffer=file.system is not None)
+
+
+def _read_whole(file: File, footer: pq.FileMetaData | None) -> pq.ParquetReader:
+    with file.open(mapped=False) as source:
+        return _open(pa.BufferReader(source.read_buffer(file.size)), footer)
 
 
 def _end(file: File) -> tuple[int, int]:
@@ -97,7 +106,7 @@ class ParquetPart(Part):
             return self.file.size, _end(self.file)[1]
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"footer": None, "_end": self._end}
+        return vars(self) | {"footer": None, "decoded": None, "_end": self._end}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """In a worker, which reads the footer itself."""
@@ -147,11 +156,11 @@ class ParquetPart(Part):
                     yield from self._decode(reader, groups, mapped[start : start + step], threads).columns
 
     def table(self, groups: range, names: Sequence[str], readers: dict[Part, Any]) -> pa.Table | None:
-        if self.file.size > 4 * _SMALL_BYTES:
+        if self.file.size > _SMALL_BYTES:
             return None
         if self not in readers:
-            with blaming(self.name, PARQUET), self.file.open(mapped=False) as source:
-                readers[self] = _open(pa.BufferReader(source.read_buffer(self.file.size)), self.footer)
+            with blaming(self.name, PARQUET):
+                readers[self] = _read_whole(self.file, self.footer)
         return self._decode(readers[self], groups, names, threads=False)
 
     def slices(self, group: int, name: str, rows: int) -> Iterator[pa.ChunkedArray]:
@@ -175,27 +184,55 @@ class ParquetPart(Part):
 class Footers:
     """Reads every footer, so that a truncated file is found first and no file's types are assumed."""
 
-    def __init__(self) -> None:
-        self._lock, self._bytes = threading.Lock(), 0
+    def __init__(self, files: int, *, all_rows: bool) -> None:
+        self._lock, self._footer_bytes = threading.Lock(), 0
+        self._room = _DECODED_BYTES if all_rows and files >= _MANY_FILES else 0
         self._shapes: dict[object, tuple[Any, dict[str, list[int]]]] = {}
         self._layouts: dict[object, Layout] = {}
 
-    def part(self, file: File, keys: dict[str, str | None]) -> ParquetPart:
-        with blaming(file.name, PARQUET), _reader(file, None) as reader:
-            footer, schema = reader.metadata, reader.schema_arrow
-            part, shape = ParquetPart(file, keys, footer), schema.remove_metadata().serialize().to_pybytes()
-            if shape not in self._shapes:
-                leaves: dict[str, list[int]] = {}
-                for leaf, (name, *_) in enumerate(reader.column_paths):
-                    leaves.setdefault(name, []).append(leaf)
-                self._shapes[shape] = vectors(schema), leaves
+    def _part(self, file: File, keys: dict[str, str | None], reader: pq.ParquetReader) -> ParquetPart:
+        schema = reader.schema_arrow
+        part, shape = ParquetPart(file, keys, reader.metadata), schema.remove_metadata().serialize().to_pybytes()
+        if shape not in self._shapes:
+            leaves: dict[str, list[int]] = {}
+            for leaf, (name, *_) in enumerate(reader.column_paths):
+                leaves.setdefault(name, []).append(leaf)
+            self._shapes[shape] = vectors(schema), leaves
         lists, part.leaves = self._shapes[shape]
         lengths = lengths_of(lists, part.peek)
-        with self._lock:
-            if (key := (shape, *lengths.values(), *keys)) not in self._layouts:
-                self._layouts[key] = Layout.of(schema, file.name, lengths, keys)
-            part.layout = self._layouts[key]
-            if self._bytes > _FOOTER_BYTES:
-                part.footer = None
-            self._bytes += footer.serialized_size
+        if (key := (shape, *lengths.values(), *keys)) not in self._layouts:
+            self._layouts.setdefault(key, Layout.of(schema, file.name, lengths, keys))
+        part.layout = self._layouts[key]
         return part
+
+    def _one(self, file: File, keys: dict[str, str | None]) -> tuple[ParquetPart, pa.Table | None]:
+        table, whole = None, self._room > 0 and file.size <= _SMALL_BYTES
+        with (
+            blaming(file.name, PARQUET),
+            nullcontext(_read_whole(file, None)) if whole else _reader(file, None) as reader,
+        ):
+            part = self._part(file, keys, reader)
+            if whole and 0 < sum(part.groups) <= _TINY_ROWS and not part.layout.members:
+                with suppress(pa.ArrowException, OSError):  # A job that needs the damaged column will say so.
+                    table = reader.read_all(use_threads=False)
+                    table = table if table.num_rows == sum(part.groups) else None
+            with self._lock:
+                if table is not None or self._footer_bytes > _FOOTER_BYTES:
+                    part.footer = None
+                else:
+                    self._footer_bytes += reader.metadata.serialized_size
+        return part, table
+
+    def parts(self, files: Sequence[tuple[File, dict[str, str | None]]]) -> list[ParquetPart]:
+        """Of neighbouring files, each with its partition keys."""
+        parts: list[ParquetPart] = []
+        for layout, alike in groupby(starmap(self._one, files), lambda each: each[1] is not None and each[0].layout):
+            own, tables = zip(*alike, strict=True)
+            parts += own
+            if layout:
+                table, start = pa.concat_tables(tables).combine_chunks(), 0
+                for part in own:
+                    part.decoded, start = (table, start), start + sum(part.groups)
+                with self._lock:
+                    self._room -= table.get_total_buffer_size()
+        return parts

@@ -89,6 +89,8 @@ class Part:
     role: str | None = None
     #: Whether another process can read it.
     travels = True
+    #: If it has been decoded together with its neighbours: their table, and its own first row there.
+    decoded: tuple[pa.Table, int] | None = None
 
     def read(self, groups: range, names: Sequence[str], *, threads: bool) -> Iterator[Column]:
         """These stored columns over these groups, decoded as they are asked for."""

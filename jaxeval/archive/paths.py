@@ -3,6 +3,7 @@
 import glob
 import os
 import re
+import stat
 from collections.abc import Iterable, Iterator, Sequence
 from fnmatch import fnmatchcase
 from typing import NamedTuple, NoReturn
@@ -54,13 +55,20 @@ def _form(file: File, named: bool) -> str | None:
         return _MAGIC.get(source.read(4) if file.size else b"", CSV if named else None)
 
 
-def _local(path: str) -> File:
+def _local(path: str, real_folder: str | None = None) -> tuple[str, File] | None:
+    """Its real path, and the file, unless it is something else. There may be very many, so this asks little."""
     try:
-        found = os.stat(path)
+        found = os.lstat(path)
+        if real_folder is None or stat.S_ISLNK(found.st_mode):
+            real, found = os.path.realpath(path), os.stat(path) if os.path.exists(path) else found
+        else:
+            real = f"{real_folder}{os.sep}{path.rpartition(os.sep)[2]}"
     except OSError as error:
         _unreadable(error)
-    place = path if os.path.isabs(path) else os.path.join(os.getcwd(), path)
-    return File(path, place, found.st_size, (found.st_mtime_ns, found.st_ctime_ns, found.st_ino))
+    if not stat.S_ISREG(found.st_mode):
+        return None
+    place = path if path.startswith(os.sep) else os.path.join(os.getcwd(), path)
+    return real, File(path, place, found.st_size, (found.st_mtime_ns, found.st_ctime_ns, found.st_ino))
 
 
 def _refuse_tables(paths: Iterable[str]) -> None:
@@ -73,20 +81,18 @@ def _refuse_tables(paths: Iterable[str]) -> None:
             )
 
 
-def _walk(folder: str) -> Iterator[tuple[str, str]]:
-    """Each file's path, and its real one."""
+def _walk(folder: str) -> Iterator[tuple[str, str | None]]:
+    """Each file's path, and its folder's real one."""
     seen = set()
     for root, folders, files in os.walk(folder, onerror=_unreadable, followlinks=True):
         if (real := os.path.realpath(root)) in seen:
             folders.clear()
             continue
         seen.add(real)
-        _refuse_tables([*(f"{root}/{name}/" for name in folders), *(f"{root}/{name}" for name in files)])
+        marks = [*(f"{name}/" for name in folders), *(name for name in files if name.endswith(".json"))]
+        _refuse_tables(f"{root}/{name}" for name in marks)
         folders[:] = sorted(name for name in folders if not _hidden(name))
-        for name in files:
-            if not _hidden(name):
-                path = os.path.join(root, name)
-                yield path, os.path.realpath(path) if os.path.islink(path) else os.path.join(real, name)
+        yield from ((os.path.join(root, name), real) for name in files if not _hidden(name))
 
 
 def _local_files(pattern: str) -> Iterator[tuple[str, File, bool]]:
@@ -95,9 +101,9 @@ def _local_files(pattern: str) -> Iterator[tuple[str, File, bool]]:
     typed = pattern.split(os.sep)
     for match in matches:
         if not any(_hidden(name) and name not in typed for name in match.split(os.sep)):
-            for path, real in _walk(match) if os.path.isdir(match) else [(match, os.path.realpath(match))]:
-                if os.path.isfile(path):
-                    yield real, _local(path), path == pattern
+            for path, folder in _walk(match) if os.path.isdir(match) else [(match, None)]:
+                if found := _local(path, folder):
+                    yield *found, path == pattern
                 elif path == pattern or _suffix_form(path):
                     raise InputError(f"{path} is a pipe or a broken link. Give a file that can be read twice.")
     if not matches:
@@ -146,7 +152,8 @@ def find_files(patterns: Sequence[str]) -> list[Found]:
 
 
 def is_parquet(path: str) -> bool:
-    return os.path.isfile(path) and _form(_local(path), named=False) == PARQUET
+    found = _local(path) if os.path.exists(path) else None
+    return found is not None and _form(found[1], named=False) == PARQUET
 
 
 def without_suffix(path: str) -> str:
@@ -156,6 +163,8 @@ def without_suffix(path: str) -> str:
 
 def partition_keys(path: str) -> dict[str, str | None]:
     """The `key=value` folders of a path. Values stay text, so `007` is not `7`."""
+    if "=" not in path:
+        return {}
     pairs = (folder.partition("=") for folder in os.path.dirname(path).replace(os.sep, "/").split("/"))
     return {
         unquote(key): None if value == "__HIVE_DEFAULT_PARTITION__" else unquote(value)

@@ -58,6 +58,8 @@ class Piece:
     def _stored(self, names: list[str], threads: bool, readers: dict[Part, Any] | None) -> Iterator[Column]:
         if self.slice:
             columns: Iterator[Column] = self.slice.read(self.part, self.groups.start, names)
+        elif self.part.decoded:
+            columns = iter(_decoded(self, names, self.stored).columns)
         elif readers is not None and names and (table := self.part.table(self.groups, names, readers)) is not None:
             columns = iter(table.columns)
         else:
@@ -88,10 +90,6 @@ class Piece:
                     else next(columns)
                 )
 
-    def table(self, own: Sequence[str], readers: dict[Part, Any]) -> pa.Table | None:
-        """Stored columns at once, if it is whole groups of a part that can give them so."""
-        return None if self.slice or self.rows < self.stored else self.part.table(self.groups, own, readers)
-
     def cut(self, target: int) -> Iterator["Piece"]:
         """Into pieces that span up to `target` rows, or one longer group. Groups with nothing to keep fall out."""
         if self.slice or len(self.groups) == 1:
@@ -118,6 +116,31 @@ class Piece:
             if rows := _count(kept[0], stored) if kept else stored:
                 own = first._replace(number=number)
                 yield replace(self, first_row=self.first_row + start, stored=stored, kept=kept, rows=rows, slice=own)
+
+
+def _decoded(first: Piece, names: Sequence[str], rows: int) -> pa.Table:
+    assert first.part.decoded
+    table, start = first.part.decoded
+    return table.select(names).slice(start + first.first_row, rows)
+
+
+def tables_of(
+    pieces: Sequence[Piece], names: Sequence[str], readers: dict[Part, Any]
+) -> Iterator[tuple[Piece, pa.Table | None]]:
+    """Stored columns at once, where a part can give them so. One table may run on through the following pieces."""
+    first, rows = pieces[0], 0
+    for piece, following in zip(pieces, [*pieces[1:], None], strict=True):
+        first, rows, own = first if rows else piece, rows + piece.rows, piece.part.decoded
+        if piece.slice or piece.rows < piece.stored:
+            yield piece, None
+        elif not own:
+            yield piece, piece.part.table(piece.groups, names, readers)
+        else:
+            theirs, end = following and following.part.decoded, own[1] + piece.first_row + piece.rows
+            if following and theirs and theirs[0] is own[0] and theirs[1] + following.first_row == end:
+                continue
+            yield first, _decoded(first, names, rows)
+        rows = 0
 
 
 def _only(column: Column, mask: NDArray[np.bool_]) -> Column:

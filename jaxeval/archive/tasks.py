@@ -4,12 +4,13 @@ import sys
 import threading
 from bisect import bisect_right
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import accumulate, groupby
 from secrets import token_bytes
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -19,9 +20,11 @@ from jaxeval.archive.archive import Archive
 from jaxeval.archive.columns import Column, as_arrow, cast, instants, numbers
 from jaxeval.archive.memory import MemoryPart
 from jaxeval.archive.part import Part
-from jaxeval.archive.pieces import Piece
+from jaxeval.archive.pieces import Piece, tables_of
 from jaxeval.archive.shelves import Shelves, Slice
 from jaxeval.errors import InputError
+
+Value = TypeVar("Value")
 
 #: Row groups are joined up to this many rows: long columns spread the cost of each call.
 TASK_ROWS = 1 << 19
@@ -77,22 +80,32 @@ class Task:
             _open.token, _open.readers = self.token, {}
         return _open.readers
 
-    def _joined(self, names: Sequence[str]) -> Iterator[Sequence[Column]]:
-        """The same, with like files' columns end to end. Arrow joins them, since there may be very many."""
-        if len(self.pieces) == 1:
-            return self.columns(names)
-        runs: list[Sequence[Column]] = []
+    def _runs(self, names: Sequence[str]) -> Iterator[tuple[Piece, Sequence[Column]]]:
+        """The columns of like files end to end, with the first of those. Arrow joins them, since they may be many."""
         for layout, alike in groupby(self.pieces, lambda piece: piece.part.layout):
             pieces, readers = list(alike), self._readers
             own = [pieces[0].spelling.get(name, "") for name in names]
             plain = len(set(own) - {"", *layout.keys, *layout.members}) == len(own)
-            tables = [piece.table(own, readers) if plain else None for piece in pieces]
-            for stacked, run in groupby(zip(pieces, tables, strict=True), lambda each: each[1] is not None):
+            tables = tables_of(pieces, own, readers) if plain else ((piece, None) for piece in pieces)
+            for stacked, some in groupby(tables, lambda each: each[1] is not None):
+                run = list(some)
                 if stacked:
-                    runs.append(pa.concat_tables([table for _, table in run]).combine_chunks().columns)
+                    yield run[0][0], pa.concat_tables([table for _, table in run]).combine_chunks().columns
                 else:
-                    runs += [list(piece.read(names, readers=readers)) for piece, _ in run]
-        return zip(*runs, strict=True)
+                    yield from ((piece, list(piece.read(names, readers=readers))) for piece, _ in run)
+
+    def _joined(self, names: Sequence[str]) -> Iterator[Sequence[Column]]:
+        """As `columns`, in fewer pieces."""
+        if len(self.pieces) == 1:
+            return self.columns(names)
+        return zip(*(columns for _, columns in self._runs(names)), strict=True)
+
+    def convert(self, name: str, convert: Callable[[Column, Piece], Value]) -> list[Value]:
+        """A column in stretches, converted. Where that is refused, the piece given is the one at fault."""
+        if len(self.pieces) > 1:
+            with suppress(InputError):
+                return [convert(column, piece) for piece, (column,) in self._runs([name])]
+        return list(map(convert, next(self.columns([name])), self.pieces))
 
     def numbers(self, name: str) -> NDArray[np.float64]:
         return numbers(next(self._joined([name])), floats=False).astype(np.float64, copy=False)
@@ -118,18 +131,18 @@ class Task:
         return rows.take(order, axis=1)
 
     def instants(self, name: str) -> NDArray[np.float64]:
-        times = []
-        for piece, column in zip(self.pieces, next(self.columns([name])), strict=True):
+        def times(column: Column, piece: Piece) -> NDArray[np.float64]:
             if doubt := piece.part.layout.unclear_times.get(piece.spelling.get(name, "")):
                 raise InputError(doubt)
             try:
-                times.append(instants(column))
+                return instants(column)
             except (pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
                 raise InputError(
                     f"Cannot read column {name!r} of {piece.part.name} as times: {error}. "
                     "Store it as timestamps, numbers or ISO 8601 text such as 2026-01-31T23:55:00Z."
                 ) from error
-        return np.concatenate(times)
+
+        return np.concatenate(self.convert(name, times))
 
     def table(self, types: dict[str, pa.DataType]) -> list[pa.ChunkedArray]:
         """The named columns as Arrow, each in the given type."""
