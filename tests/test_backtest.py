@@ -199,6 +199,17 @@ def test_a_pattern_that_keeps_coming_back_is_learnt_beside_the_old_one():
     assert result.model.groups["a"] > 15 * STEPS
 
 
+def test_devices_come_and_go():
+    data = fleet(10, hosts="abc")
+    data = only(data, (data["host"] == "a") | days_of(data, 0, 2, "b") | days_of(data, 6, 10, "c"))
+    result = jaxeval.backtest(data, train_span="3d", **FLEET)
+    assert list(result.model.groups) == ["a", "c"]
+    assert (result.shifts, result.held) == ([], [])
+    new = next(each for each in result.groups if each["group"] == "c")
+    assert STEPS - 3 <= new["fp"] < STEPS + 9
+    assert [each["group"] for each in result.over_budget] == ["c"]
+
+
 def test_days_follow_the_wall_clock_and_labels_are_optional():
     data = {name: values for name, values in fleet(9, hosts="a").items() if name in ("time", "load")}
     data["time"] = pa.array(data["time"] + 21 * DAY, pa.timestamp("us", "Europe/Berlin"))

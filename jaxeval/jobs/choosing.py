@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from jaxeval.archive.groups import Members
 from jaxeval.archive.labels import FAULT, HEALTHY, UNVERIFIED
 from jaxeval.curves.course import Course
 from jaxeval.curves.curve import Curve, Followed
@@ -28,7 +29,8 @@ from jaxeval.jobs.tracking import Following, Tracking
 
 
 def as_piece(names: Sequence[str], track: Track, scores: Scores, **more: Scores) -> Piece:
-    own = {"device": track["device"], "time": track["time"], "score": scores}
+    names, places = Members(list(names), track["device"]).only(slice(None))
+    own = {"device": places, "time": track["time"], "score": scores}
     return Piece.of(names, own | {"fault": track["code"] == FAULT, "healthy": track["code"] == HEALTHY} | more)
 
 

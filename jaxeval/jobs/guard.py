@@ -69,7 +69,7 @@ class Guard:
         loud, seen = self._recent(self._schedule.day)
         many = (loud > max(_SHARE, _TIMES_USUAL * usual) * seen) & (loud >= _LEAST_ALERTS)
         far = 2 * np.bincount(devices, np.nan_to_num(excess, posinf=0), size) > _STRETCH * fitted
-        period.held = (alerts > 0) & (many | (far & (fitted > 0)))
+        period.held = (alerts > 0) & (fitted > 0) & (many | far)  # A new device has no baseline to leave.
         self.held += alerts * period.held
         return period.held.copy()
 

@@ -178,7 +178,9 @@ class History:
             whole.add(each)
         counts, x = whole.classes.sum(axis=0), np.empty((0, len(self._base.inputs)))
         if whole.first > whole.last:
-            raise InputError(f"{place} has no window to fit before that, only faults. Give a longer --warm-up.")
+            raise InputError(
+                f"The span of {place} to fit on holds only faults, or nothing. Raise --warm-up or --train-span."
+            )
         if whole.totals:
             days = float(np.ptp(to_micros(np.array([whole.first, whole.last]), self._clock.clock))) / DAY_MICROS
             days, check = (

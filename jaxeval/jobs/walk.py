@@ -171,7 +171,7 @@ class Walk:
             self._learn(number, each)
 
     def _guarded(self, period: int, track: Track, scores: Scores, loud: list[Windows], fitted: Any) -> Any:
-        """Learns from the alerts that are not held, and tells which windows are."""
+        """Learns from the alerts that are not held, and tells which are to have no say in a threshold."""
         assert self._chosen
         calm, present = track["code"] != FAULT, self.deployed[0]
         alerts, windows = (
@@ -186,7 +186,7 @@ class Walk:
             self._guard.hold(every.only(held[every.track["device"]]))
         if shift := self._guard.release():
             self._shifted(period, shift)
-        return alerts & held[track["device"]]
+        return alerts & (held | (fitted == 0))[track["device"]]
 
     def take(self, period: int, batches: list[Batch]) -> None:
         self.refit(period)
