@@ -209,6 +209,7 @@ def test_outputs_agree_with_each_other(write, tmp_path, small_tasks):
         "alerts.parquet",
         "curve.parquet",
         "model.npz",
+        "report.html",
         "summary.json",
     ]
     assert json.loads((out / "summary.json").read_text()) == result.to_dict()

@@ -3,14 +3,19 @@
 from copy import deepcopy
 from typing import Any
 
+from jaxeval.jobs.shown import Shown
 from jaxeval.summary import MARK, Summary
 from jaxeval.version import __version__
 
 
-class Answer:
+class Answer(Shown):
     """Each key of the summary is also an attribute."""
 
-    def __init__(self, summary: Summary) -> None:
+    __slots__ = ("_job",)
+
+    def __init__(self, summary: Summary, job: str = "windows") -> None:
+        """`job` is the command that gave it."""
+        self._job = job
         vars(self).update(summary)
 
     def __getattr__(self, name: str) -> Any:

@@ -122,5 +122,6 @@ def audit(
             "anomalous": anomalous_end(detector.sign),
             **runner.hardware(),
             "notes": archive.notes,
-        }
+        },
+        "audit",
     )

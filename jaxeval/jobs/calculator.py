@@ -74,7 +74,7 @@ def ledger(
         cells = Cells(*(count(value, name) for name, value in counts.items()))
         counted = Ledger(None, *cells, beta=weight, projection=deployed)
         needed = None if wanted is None else _needed(wanted, counted.recall, deployed or counted.base_rate)
-        return Answer(counted.to_dict() | {"needed": needed})
+        return Answer(counted.to_dict() | {"needed": needed}, "ledger")
     if recall is None or (fpr is None and wanted is None):
         raise InputError(
             "Give --tp, --fp, --fn and --tn; or --recall with --fpr, or with the --precision that you want."
@@ -82,4 +82,4 @@ def ledger(
     caught = rate(recall, "--recall")
     needed = None if wanted is None else _needed(wanted, caught, deployed)
     false = needed["fpr"] if needed and fpr is None else rate(fpr, "--fpr")
-    return Answer(_from_rates(caught, false, deployed, weight) | {"needed": needed})
+    return Answer(_from_rates(caught, false, deployed, weight) | {"needed": needed}, "ledger")

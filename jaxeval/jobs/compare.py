@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import combinations, zip_longest
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -25,12 +25,17 @@ from jaxeval.execution.runner import Runner
 from jaxeval.jobs.detector import Detector, Scorer, column_scorer
 from jaxeval.jobs.hardware import Hardware
 from jaxeval.jobs.judging import Judging
+from jaxeval.jobs.shown import Shown, with_report, write_results
 from jaxeval.jobs.source import Reader, Source
 from jaxeval.jobs.sweep import SUMMARY_FILE
 from jaxeval.jobs.sweep_result import SweepResult
 from jaxeval.jobs.tallies import Tiles, by_class, new_tally, on_host
-from jaxeval.summary import MARK, Summary, to_json
+from jaxeval.report.call import Call
+from jaxeval.summary import MARK, Summary
 from jaxeval.version import __version__
+
+if TYPE_CHECKING:
+    from jaxeval.report.page.parts import Page
 
 MOST_DETECTORS = 64
 _AREAS = {"roc_auc": "roc_auc", "average_precision": "average_precision", "projected": "projected_average_precision"}
@@ -39,7 +44,9 @@ Scorers = Callable[[Task, Device], list[Tiles]]
 
 
 @dataclass(frozen=True, eq=False)
-class CompareResult:
+class CompareResult(Shown):
+    _job = "compare"
+
     #: Each detector's sweep by name: the models, then the columns.
     detectors: dict[str, SweepResult]
     #: For each pair, the first one's areas less the second's, with paired intervals.
@@ -55,6 +62,11 @@ class CompareResult:
             **self.hardware,
             "notes": list(self.notes),
         }
+
+    def _page(self, summary: Summary, call: Call) -> "Page":
+        from jaxeval.report.page.comparison import compare_page
+
+        return compare_page(summary, [each._curve for each in self.detectors.values()], call)
 
 
 def _each(given: Any) -> list[Any]:
@@ -183,6 +195,7 @@ def compare(
     base_rate: float | str | None = None,
     weight: str | None = None,
     out: PathLike | None = None,
+    report: bool = True,
     memory: int | str = DEFAULT_MEMORY,
     where: Where = None,
     device: str = "auto",
@@ -196,6 +209,7 @@ def compare(
     `model` is a list of models or their paths, or a dict of them by name. `score` is a list of `"COL:high"` or
     `"COL:low"`, or a dict from column to end.
     """
+    call = Call.of(compare, locals())
     if label is None:
         raise InputError("Detectors are compared by the faults that they find. Name the column with --label.")
     judging, budget = Judging(choose, base_rate=base_rate, weight=weight), budget_bytes(memory)
@@ -208,7 +222,7 @@ def compare(
     seconds *= sum(each.cost[0] for each in detectors.values()) / max(features, 1)
 
     with (
-        staged(out, SUMMARY_FILE, archive.files) as files,
+        staged(out, with_report(SUMMARY_FILE, report), archive.files) as files,
         hardware.runner([archive], features, seconds, sorts=True) as runner,
     ):
         source, models, columns = _bind([*detectors.values()], archive, labels, annotations, runner)
@@ -234,5 +248,5 @@ def compare(
             )
         result = CompareResult(sweeps, _differences(sweeps, store), runner.hardware(), notes)
         if files:
-            files["summary"].write_text(to_json(result.to_dict()))
+            write_results(files, result, call.reading(archive))
     return result

@@ -10,6 +10,7 @@ from jaxeval.archive.tasks import Task, group_of
 from jaxeval.curves.ledger import Ledger
 from jaxeval.curves.separation import catching_pairs, separation, shape
 from jaxeval.density.formulas import spell
+from jaxeval.density.portrait import Portrait
 from jaxeval.density.rows import take
 from jaxeval.density.tiles import Floats
 from jaxeval.execution.devices import Device
@@ -24,6 +25,8 @@ from jaxeval.summary import Summary, json_number
 #: Rows and cells of the samples.
 _CALM, _FAULTS = (5_000, 500_000), (2_000, 250_000)
 _LISTED, _SUGGESTED = 5, 3
+#: A device with fewer sampled windows is not drawn by itself.
+_LEAST_DRAWN = 50
 #: From this many labelled faults (or incidents, where those are known), a supervised model has enough to learn from.
 PLENTY_WINDOWS, PLENTY_INCIDENTS = 200, 50
 
@@ -129,6 +132,24 @@ def diagnose(model: Model, source: Source, samplers: Samplers, chosen: Ledger | 
             "false_alerts": _windows(model, source, worst, 1),
             "suggestions": _suggestions(model, usual, hidden, max((chosen and chosen.fpr) or 0.0, 0.001)),
         }
+
+
+def portrait_of(model: Model, samplers: Samplers) -> Portrait:
+    """With a density for each device, of the one with the most faults among those that the sample shows well."""
+    samples, nothing = [*map(samplers.get, ("calm", "faults"))], np.empty((0, len(model.density.shaping.inputs)))
+    density, level, name = model.density, 0.0, None
+    if fleet := model.fleet:
+        size = len(fleet.names)
+        devices = [each.about["device"].astype(np.intp) if each else np.empty(0, np.intp) for each in samples]
+        calm, faults = (np.bincount(each, minlength=size + 1)[:size] for each in devices)
+        device = int(np.lexsort([calm, faults, calm >= _LEAST_DRAWN])[-1])
+        level = float(fleet.levels[-1])
+        if calm[device] >= _LEAST_DRAWN:
+            density, level, name = fleet.density(device), float(fleet.levels[device]), fleet.names[device]
+            samples = [each and each.only(own == device) for each, own in zip(samples, devices, strict=True)]
+    healthy = set((samples[0].codes == HEALTHY).tolist()) if samples[0] else set()
+    calm_name = " or ".join(word for word, known in (("healthy", True), ("unverified", False)) if known in healthy)
+    return Portrait(density, level, name, calm_name, *(each.cells if each else nothing for each in samples))
 
 
 def supervised_hint(faults: int, incidents: int | None) -> list[str]:

@@ -158,7 +158,7 @@ def drift(
         side |= {"groups": _devices(*groups) if groups else None, "features": None, "moves": None}
         if detector.model:
             side |= _moves(detector.model, limit, [source for source, _ in bound], runner)
-        result = Answer(_summary(*ledgers) | side | runner.hardware() | {"notes": notes})
+        result = Answer(_summary(*ledgers) | side | runner.hardware() | {"notes": notes}, "drift")
         if files:
             files["summary"].write_text(to_json(result.to_dict()))
     return result

@@ -25,8 +25,10 @@ from jaxeval.jobs.sample import Quota, Sample, samples_of, wanted_rows
 from jaxeval.jobs.scoring import devices_of, feed, log_density, score_cells, score_task
 from jaxeval.jobs.source import Reader, Source, count_classes
 from jaxeval.jobs.split import TEST, TRAIN, VALIDATION, Deal, Split
+from jaxeval.jobs.strongest import Strongest
 from jaxeval.jobs.tallies import by_class, new_tally, on_host, only
 from jaxeval.jobs.tracking import Following, Tracking, piece_of
+from jaxeval.summary import Summary
 
 
 class _Found(NamedTuple):
@@ -141,8 +143,11 @@ class HeldOut:
                 if scores is not None:
                     self._in_order[index] = self._spill.keep(scores)
 
-    def write_alerts(self, path: Path, model: Model) -> None:
-        """The last part's alerting windows in input order, with the columns that say which they are, and why."""
+    def write_alerts(self, path: Path, model: Model) -> list[Summary]:
+        """The last part's alerting windows in input order, with the columns that say which they are, and why.
+
+        It returns the strongest few.
+        """
         source, reader = self._source, self._source.reader
         named = (source.labels, reader.groups, reader.clock)
         wanted = {
@@ -162,4 +167,6 @@ class HeldOut:
         found = [] if threshold is None else (alerts(task, threshold) for task in tasks)
         work = partial(_list_alerts, reader, self._last, listing, explainer, bool(model.fleet or model.card.persist))
         tables = self._runner.map(work, tasks, "Listing alerts", map(self._split.dealer, tasks), found)
-        write_parquet(path, "alerts", listing.schema, tables)
+        strongest = Strongest(listing, source)
+        write_parquet(path, "alerts", listing.schema, map(strongest.note, tables))
+        return strongest.summaries([name for name, _ in explainer.fields])

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -19,10 +19,11 @@ from jaxeval.curves.gaps import ROUNDING
 from jaxeval.curves.rules import Rule, parse_rule
 from jaxeval.curves.spill import budget_bytes
 from jaxeval.defaults import CURVE_POINTS, DEFAULT_MEMORY
+from jaxeval.density.portrait import Portrait
 from jaxeval.errors import InputError
 from jaxeval.execution.runner import Runner
 from jaxeval.jobs.curve_table import curve_limit, write_curve
-from jaxeval.jobs.diagnosis import diagnose, supervised_hint
+from jaxeval.jobs.diagnosis import diagnose, portrait_of, supervised_hint
 from jaxeval.jobs.fit import train
 from jaxeval.jobs.hardware import Hardware
 from jaxeval.jobs.held_out import HeldOut
@@ -30,6 +31,7 @@ from jaxeval.jobs.judging import Judging
 from jaxeval.jobs.model import Model, describe, feature_columns
 from jaxeval.jobs.recipe import Recipe
 from jaxeval.jobs.run_inputs import RunInputs
+from jaxeval.jobs.shown import Shown, with_report, write_results
 from jaxeval.jobs.source import Reader, Source, name_counts
 from jaxeval.jobs.split import PARTS, TEST, TRAIN, VALIDATION, Split, random_split, whole
 from jaxeval.jobs.sweep import SWEEP_FILES
@@ -38,8 +40,12 @@ from jaxeval.jobs.timeline import read_timeline, time_split
 from jaxeval.jobs.tracking import Following, Tracking
 from jaxeval.jobs.training import Rounds
 from jaxeval.options import Settings
-from jaxeval.summary import MARK, to_json
+from jaxeval.report.call import Call
+from jaxeval.summary import MARK, Summary
 from jaxeval.version import __version__
+
+if TYPE_CHECKING:
+    from jaxeval.report.page.parts import Page
 
 RUN_FILES = {"model": "model.npz", "alerts": "alerts.parquet", **SWEEP_FILES}
 
@@ -49,7 +55,9 @@ _FEW_INCIDENTS_RULE = "fpr=0.001"
 
 
 @dataclass(frozen=True, eq=False)
-class RunResult:
+class RunResult(Shown):
+    _job = "run"
+
     #: The fitted model, with the chosen threshold.
     model: Model
     validation: SweepResult
@@ -66,6 +74,9 @@ class RunResult:
     #: The features' shapes and the model's errors, on validation rows.
     diagnostics: dict[str, Any] = field(repr=False)
     notes: list[str] = field(repr=False)
+    _portrait: Portrait = field(repr=False)
+    #: The strongest of the alerts that were listed.
+    _top: list[Summary] = field(repr=False)
 
     @property
     def hardware(self) -> dict[str, Any]:
@@ -85,6 +96,21 @@ class RunResult:
             **self.hardware,
             "notes": list(self.notes),
         }
+
+    def _page(self, summary: Summary, call: Call) -> "Page":
+        from jaxeval.report.page.runs import run_page
+
+        curves = [each._curve for each in (self.validation, self.test) if each]
+        return run_page(summary, curves, self._portrait, self._top, call)
+
+    def _tables(self) -> dict[str, Any]:
+        return {"validation.curve": self.validation.curve()}
+
+    def feature_figure(self, feature: str, other: str | None = None) -> Any:
+        """A Plotly figure of one feature beside its fitted bell, or of two with the σ rings and the alert boundary."""
+        from jaxeval.report.page.runs import feature_figure
+
+        return feature_figure(self._portrait, feature, other, self.model.threshold)
 
 
 def _follow(
@@ -179,6 +205,7 @@ def run(
     split: str = "auto",
     seed: int = 0,
     out: PathLike | None = None,
+    report: bool = True,
     curve_points: int | str = CURVE_POINTS,
     memory: int | str = DEFAULT_MEMORY,
     where: Where = None,
@@ -192,6 +219,7 @@ def run(
 
     Parts that are not given are split from `data`. With `validation`, `data` needs no label column.
     """
+    call = Call.of(run, locals())
     recipe = Recipe(
         kind,
         transform,
@@ -228,7 +256,7 @@ def run(
     )
 
     with (
-        staged(out, RUN_FILES, inputs.files) as files,
+        staged(out, with_report(RUN_FILES, report), inputs.files) as files,
         hardware.runner([*inputs.archives.values()], *recipe.cost(inputs.shaping), sorts=True) as runner,
     ):
         sources = {
@@ -289,10 +317,11 @@ def run(
         model = model.with_threshold(chose.verdict.threshold)
         notes += supervised_hint(sum(each["anomalous"] for each in counts.values()), sum(incidents.values()) or None)
         diagnostics = diagnose(model, judged, held_out.samplers, chose.chosen, runner)
-        result = RunResult(model, chose, tested, counts, dealt.about, rate, origin, diagnostics, notes)
+        portrait = portrait_of(model, held_out.samplers)
+        top = held_out.write_alerts(files["alerts"], model) if files else []
+        result = RunResult(model, chose, tested, counts, dealt.about, rate, origin, diagnostics, notes, portrait, top)
         if files:
             model.write(files["model"])
-            held_out.write_alerts(files["alerts"], model)
             write_curve(files["curve"], curves[VALIDATION], curve_points, chose.chosen)
-            files["summary"].write_text(to_json(result.to_dict()))
+            write_results(files, result, call.reading(*inputs.archives.values()))
     return result

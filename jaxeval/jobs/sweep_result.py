@@ -20,11 +20,14 @@ from jaxeval.curves.rules import PAGES, Rule
 from jaxeval.curves.spill import Scores
 from jaxeval.defaults import CURVE_POINTS
 from jaxeval.jobs.curve_table import curve_tables
+from jaxeval.jobs.shown import Shown
+from jaxeval.report.call import Call
 from jaxeval.summary import MARK, Summary
 from jaxeval.version import __version__
 
 if TYPE_CHECKING:
     from jaxeval.jobs.model import Model
+    from jaxeval.report.page.parts import Page
 
 #: An incident dominates with this share of the fault windows, if that is twice an even share.
 _DOMINANT = 0.3
@@ -33,8 +36,10 @@ _MOST_SHOWN_POINTS = 20
 _RULE_OF_THREE = 3
 
 
-class SweepResult:
+class SweepResult(Shown):
     """The exact curve of some scores. It keeps them sorted, so any threshold can still be asked."""
+
+    _job = "sweep"
 
     def __init__(
         self,
@@ -204,6 +209,14 @@ class SweepResult:
         """For a terminal: the summary with the first few given thresholds, and how many more there are."""
         shown = self.points[:_MOST_SHOWN_POINTS]
         return self._summary([*map(Ledger.brief, shown)]) | {"more_points": len(self.points) - len(shown)}
+
+    def _page(self, summary: Summary, call: Call) -> "Page":
+        from jaxeval.report.page.sweeps import sweep_page
+
+        return sweep_page(summary, self._curve, call)
+
+    def _tables(self) -> dict[str, pa.Table]:
+        return {"curve": self.curve()}
 
     def _summary(self, points: list[Summary]) -> Summary:
         reasons = {

@@ -78,33 +78,45 @@ def _precision_lines(drift: Summary) -> Lines:
     )
 
 
-def _verdict(limits: list[float] | None) -> str:
-    return "" if limits is None else "worse" if limits[1] < 0 else "better" if limits[0] > 0 else "within noise"
+def _verdict(limits: list[float]) -> str:
+    return "worse" if limits[1] < 0 else "better" if limits[0] > 0 else "within noise"
+
+
+def ranked(compare: Summary) -> list[Summary]:
+    return sorted(compare["detectors"], key=lambda each: -((each["projected"] or each)["average_precision"] or 0))
+
+
+def gaps_from_best(compare: Summary, area: str) -> dict[str, tuple[float, list[float]]]:
+    """Each other detector's area less the best one's, with its paired interval."""
+    best, found = ranked(compare)[0]["name"], {}
+    for pair in compare["differences"]:
+        if best in (pair["first"], pair["second"]) and pair[area] is not None:
+            sign, other = (1, pair["first"]) if pair["second"] == best else (-1, pair["second"])
+            found[other] = sign * pair[area], sorted(sign * limit for limit in pair["intervals"][area])
+    return found
+
+
+def area_lines(compare: Summary) -> Lines:
+    first, areas = compare["detectors"][0], {"average_precision": "average precision", "roc_auc": "ROC area"}
+    if first["projected"]:
+        title = f"expected average precision at {percent(first['projected']['base_rate'])}"
+        areas = {"projected_average_precision": title, "roc_auc": "ROC area"}
+    for name, title in areas.items():
+        rows, gaps = [], gaps_from_best(compare, name)
+        for each in ranked(compare):
+            figures, own = (each, name) if name in each else (each["projected"], "average_precision")
+            row = [each["name"], f"{decimal(figures[own])} ({span(figures['intervals'][own], decimal)})", "", ""]
+            if gap := gaps.get(each["name"]):
+                row[2:] = [f"{_signed(gap[0])} ({_to(gap[1])})", _verdict(gap[1])]
+            rows.append(row)
+        yield ""
+        yield table(["", title, "less the first, paired", ""], rows, left=(0, 3))
 
 
 def compare_lines(compare: Summary) -> Lines:
     first = compare["detectors"][0]
     yield line(windows_text(first))
-    ranked = sorted(compare["detectors"], key=lambda each: -((each["projected"] or each)["average_precision"] or 0))
-    best = ranked[0]["name"]
-    gaps = {(pair["first"], pair["second"]): (1, pair) for pair in compare["differences"]}
-    gaps |= {(second, first): (-1, pair) for (first, second), (_, pair) in gaps.items()}
-    areas = {"average_precision": "average precision", "roc_auc": "ROC area"}
-    if first["projected"]:
-        title = f"expected average precision at {percent(first['projected']['base_rate'])}"
-        areas = {"projected_average_precision": title, "roc_auc": "ROC area"}
-    for name, title in areas.items():
-        rows = []
-        for each in ranked:
-            figures, own = (each, name) if name in each else (each["projected"], "average_precision")
-            row = [each["name"], f"{decimal(figures[own])} ({span(figures['intervals'][own], decimal)})", "", ""]
-            if each["name"] != best and figures[own] is not None:
-                sign, pair = gaps[each["name"], best]
-                limits = sorted(sign * limit for limit in pair["intervals"][name])
-                row[2:] = [f"{_signed(sign * pair[name])} ({_to(limits)})", _verdict(limits)]
-            rows.append(row)
-        yield ""
-        yield table(["", title, "less the first, paired", ""], rows, left=(0, 3))
+    yield from area_lines(compare)
     yield ""
     yield line(
         f"Each at its threshold by {first['rule']}, chosen on these same windows, so the figures are optimistic:"
@@ -113,7 +125,7 @@ def compare_lines(compare: Summary) -> Lines:
         [each["name"], f"{point['threshold']:.8g}", *(_counted(point, name) for name in ("recall", "precision"))]
         if (point := each["chosen"])
         else [each["name"], "none", each["undefined"]["chosen"], ""]
-        for each in ranked
+        for each in ranked(compare)
     ]
     yield table(["", "threshold", "recall", "precision as counted"], rows)
     yield line(INDEPENDENT)

@@ -99,6 +99,15 @@ def _projection(point: Summary) -> Lines:
     )
 
 
+def unverified_text(point: Summary) -> str:
+    loud, quiet = point["unverified_alerts"], point["unverified_quiet"]
+    recall, precision = (span(point["ranges"][name]) or "undefined" for name in ("recall", "precision"))
+    return (
+        f"Not counted above: {counted(loud + quiet, 'unverified window')}, {loud:,} alerting and {quiet:,} quiet. "
+        f"With their labels, recall could be {recall} and precision {precision}."
+    )
+
+
 def point_lines(point: Summary) -> Lines:
     cells, loud, quiet = Cells(*map(point.get, Cells._fields)), point["unverified_alerts"], point["unverified_quiet"]
     if loud + quiet and not any(cells):
@@ -109,12 +118,8 @@ def point_lines(point: Summary) -> Lines:
     if point["weighted"]:
         yield from _cells(cells := Cells(**point["weighted"]), "weighted")
     yield from _figures(point, cells)
-    if ranges := point["ranges"]:
-        recall, precision = (span(ranges[name]) or "undefined" for name in ("recall", "precision"))
-        yield line(
-            f"Not counted above: {counted(loud + quiet, 'unverified window')}, {loud:,} alerting and {quiet:,} quiet. "
-            f"With their labels, recall could be {recall} and precision {precision}."
-        )
+    if point["ranges"]:
+        yield line(unverified_text(point))
     if point["recall_by_type"]:
         yield from _types(point["recall_by_type"])
     if point["projected"] and point["projected"]["base_rate"] != point["base_rate"]:

@@ -93,16 +93,18 @@ def selection_lines(model: Summary) -> Lines:
         )
 
 
+def by_interest(features: list[Summary]) -> list[Summary]:
+    """Those that best separate faults first or, without faults, those least like a Gaussian."""
+    return sorted(features, key=lambda each: (-(each["roc_auc"] or 0), -(each["before"] or {"gap": 0})["gap"]))
+
+
 def _features(features: list[Summary]) -> Lines:
     labelled = any(each["roc_auc"] is not None for each in features)
 
     def gap(each: Summary, when: str) -> str:
         return f"{each[when]['gap']:.3f}" if each[when] else "constant"
 
-    def interest(each: Summary) -> float:
-        return (each["roc_auc"] or 0) if labelled else each["before"]["gap"] if each["before"] else 0
-
-    shown = sorted(features, key=interest, reverse=True)[:_FEATURES]
+    shown = by_interest(features)[:_FEATURES]
     changed = any(each["transform"] for each in shown)
     rows = [
         [each["name"], gap(each, "before")]

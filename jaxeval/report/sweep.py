@@ -81,7 +81,8 @@ def _outcome(sweep: Summary, whose: str) -> Lines:
         yield line(f"Cost {amount(cost['chosen'])}, against {amount(cost['never_alerting'])} for never alerting{rate}.")
 
 
-def _points(shown: list[Summary], more: int) -> Lines:
+def points_lines(sweep: Summary) -> Lines:
+    shown, more = sweep["points"], sweep["more_points"]
     first = shown[0]
     cells, ratios = ["tp", "fp", "fn", "tn"], ["recall", "precision", "fpr"]
     if not any(first[name] for name in cells):
@@ -119,7 +120,7 @@ def sweep_lines(sweep: Summary) -> Lines:
         yield from device_lines(sweep)
     if sweep["points"]:
         yield ""
-        yield from _points(sweep["points"], sweep["more_points"])
+        yield from points_lines(sweep)
 
 
 def _split(run: Summary) -> Lines:
