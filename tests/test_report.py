@@ -1,5 +1,6 @@
 """What a report says, the commands on it, and results in a notebook."""
 
+import pickle
 import shlex
 import subprocess
 import sys
@@ -10,6 +11,7 @@ import pyarrow.parquet as pq
 import pytest
 from pages import DEVICES, FEATURES, LABEL, Report, odd_fleet
 from scipy import stats
+from test_contrasts import period
 
 import jaxeval
 from jaxeval.curves.stops import stops
@@ -189,3 +191,26 @@ def test_results_in_a_notebook(mixed):
     given = jaxeval.sweep_scores([1, 2], [0, 1], anomalous="high", threshold=[1.5, np.inf], group=["Infinity", "b"])
     assert given.tables["points"]["threshold"] == pa.chunked_array([[1.5, np.inf]])
     assert "Infinity" in given.tables["groups"]["group"].to_pylist()
+
+
+def test_drift_says_what_moved_and_explores_the_later_period(write, cli, tmp_path):
+    files = [write(f"{n}.parquet", period(*cells)) for n, cells in enumerate([(99, 1, 99, 9801), (990, 10, 90, 8910)])]
+    options = {"score": "s", "anomalous": "high", "threshold": 0.5, "out": tmp_path / "out"}
+    result = jaxeval.drift(*files, label="y", **options)
+    page = Report(tmp_path / "out")
+    assert page.headline == (
+        "The share of alerts that are real went from 50% to 91.7%. The detector itself shows no change."
+    )
+    assert result.figures["causes"].data[0].x == pytest.approx([100 * (11 / 12 - 0.5), 0, 0])
+    (explorer,) = page.explorers
+    (point,) = cli.json(*as_the_shell_reads("0.5".join(explorer["command"])))["points"]
+    assert explorer["stops"][explorer["start"]]["counts"].items() <= point.items()
+    jaxeval.drift(*files, **options)
+    assert Report(tmp_path / "out").headline == "The share of windows that alert went from 1.98% to 10.8%."
+
+
+def test_the_calculator_shows_as_a_table():
+    answer = jaxeval.ledger(tp=99, fp=99, fn=1, tn=9801)
+    assert "<td>99 / 198</td>" in answer._repr_html_()
+    assert (answer.tables["ledger"]["precision"].to_pylist(), answer.figures) == ([0.5], {})
+    assert pickle.loads(pickle.dumps(answer)).to_dict() == answer.to_dict()

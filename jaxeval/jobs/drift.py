@@ -10,7 +10,7 @@ from jaxeval.archive.labels import Positive, open_labelled
 from jaxeval.archive.outputs import PathLike
 from jaxeval.archive.staging import staged
 from jaxeval.archive.thresholds import one_threshold
-from jaxeval.curves.curve import anomalous_end
+from jaxeval.curves.curve import Curve, anomalous_end
 from jaxeval.curves.devices import by_device
 from jaxeval.curves.ledger import Ledger
 from jaxeval.curves.shift import CAUSES, alert_change, change, moved, precision_parts
@@ -22,16 +22,34 @@ from jaxeval.jobs.answer import Answer
 from jaxeval.jobs.detector import Detector
 from jaxeval.jobs.hardware import Hardware
 from jaxeval.jobs.judging import Judging
+from jaxeval.jobs.shown import with_report, write_results
 from jaxeval.jobs.source import Source
 from jaxeval.jobs.split import TEST
 from jaxeval.jobs.sweep import SUMMARY_FILE
 from jaxeval.jobs.tracking import Following, Tracking
-from jaxeval.summary import Summary, json_number, to_json
+from jaxeval.report.call import Call
+from jaxeval.summary import Summary, json_number
 
 if TYPE_CHECKING:
     from jaxeval.jobs.model import Model
+    from jaxeval.report.page.parts import Page
 
 _UNLABELLED_RULE = "fpr=0.001"
+
+
+class DriftResult(Answer):
+    """It keeps the later period's sorted scores, for the figures."""
+
+    __slots__ = ("_after",)
+
+    def __init__(self, summary: Summary, after: Curve) -> None:
+        super().__init__(summary, "drift")
+        self._after = after
+
+    def _page(self, summary: Summary, call: Call) -> "Page":
+        from jaxeval.report.page.drifts import drift_page
+
+        return drift_page(summary, self._after, call)
 
 
 def _summary(before: Ledger, after: Ledger) -> Summary:
@@ -94,6 +112,7 @@ def drift(
     positive: Positive = None,
     weight: str | None = None,
     out: PathLike | None = None,
+    report: bool = True,
     memory: int | str = DEFAULT_MEMORY,
     where: Where = None,
     device: str = "auto",
@@ -107,6 +126,7 @@ def drift(
     The threshold is the given one, or else the model's, or else chosen on `before`: by F1, or without labels so that
     one window in a thousand alerts.
     """
+    call = Call.of(drift, locals())
     if not isinstance(label, str | None):
         raise InputError("With two periods, `label` must be the name of a column.")
     judging = Judging("f1" if label else _UNLABELLED_RULE, weight=weight)
@@ -123,7 +143,9 @@ def drift(
         limit = detector.model.threshold
 
     with (
-        staged(out, SUMMARY_FILE, [file for archive in archives for file in archive.files]) as files,
+        staged(
+            out, with_report(SUMMARY_FILE, report), [file for archive in archives for file in archive.files]
+        ) as files,
         hardware.runner(archives, *detector.cost, sorts=True) as runner,
     ):
         bound = [
@@ -151,14 +173,16 @@ def drift(
                 )
             if tracking.group:
                 groups.append(by_device(following.course(TEST), None, detector.sign * limit))
-            del curve, tally, following  # So that the next period has the whole budget.
+            if len(ledgers) < len(bound):
+                del curve, tally  # So that the next period has the whole budget.
+            del following
         notes = [*dict.fromkeys(note for archive in archives for note in archive.notes), *notes]
         assert limit is not None
         side: Summary = {"anomalous": anomalous_end(detector.sign), "group": tracking.group}
         side |= {"groups": _devices(*groups) if groups else None, "features": None, "moves": None}
         if detector.model:
             side |= _moves(detector.model, limit, [source for source, _ in bound], runner)
-        result = Answer(_summary(*ledgers) | side | runner.hardware() | {"notes": notes}, "drift")
+        result = DriftResult(_summary(*ledgers) | side | runner.hardware() | {"notes": notes}, curve)
         if files:
-            files["summary"].write_text(to_json(result.to_dict()))
+            write_results(files, result, call.reading(*archives))
     return result

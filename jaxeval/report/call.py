@@ -97,11 +97,19 @@ class Call(NamedTuple):
 
         With a model it marks the alerts. Another detector's scores it can only count.
         """
-        given = {name: value for name, value in (self.arguments | changes).items() if value is not None}
+        given = {
+            name: value for name, value in ({"data": None} | self.arguments | changes).items() if value is not None
+        }
         if "model" in given:
             kept = {name: given[name] for name in _SCORING if name in given}
             call = Call("score", kept | {"threshold": _SLOT, "out": "scores.parquet"})
         else:
-            job = "sweep" if self.job == "compare" else self.job
+            job = self.job if self.job == "sweep_scores" else "sweep"
             call = Call(job, {name: given[name] for name in given if name not in _CHOOSING} | {"threshold": _SLOT})
         return str(call).rsplit(repr(_SLOT), 1)
+
+    def scoring(self, *inputs: str) -> list[str]:
+        """The same with the model that the job wrote, on the first of these inputs that it was given."""
+        data = next((self.arguments[name] for name in inputs if name in self.arguments), ...)
+        model = os.path.join(self.arguments.get("out", ""), "model.npz")
+        return Call("score", {}).applying(data=data, model=model, where=self.arguments.get("where"))

@@ -8,7 +8,7 @@ from jaxeval.report.tables import Lines, line, table
 from jaxeval.report.text import amount, decimal, percent, span
 from jaxeval.summary import Summary
 
-_NAMES = {"precision": "Precision", "base_rate": "Base rate", "recall": "Recall", "fpr": "FPR"}
+NAMES = {"precision": "Precision", "base_rate": "Base rate", "recall": "Recall", "fpr": "FPR"}
 
 
 def _counted(point: Summary, name: str) -> str:
@@ -32,25 +32,29 @@ def _alerting(point: Summary) -> str:
     return f"{percent(point['alert_rate'])} ({alerts:,} / {alerts + quiet:,})"
 
 
-def drift_lines(drift: Summary) -> Lines:
+def change_lines(drift: Summary) -> Lines:
     yield line(f"Alerting when {alert_text(drift, drift['threshold'])}. Changes are in percentage points.")
     labelled = any(drift[period]["margins"]["all"] for period in ("before", "after"))
     rows = [
         [
             title,
             *(
-                _counted(drift[period], name) if name in _NAMES else _alerting(drift[period])
+                _counted(drift[period], name) if name in NAMES else _alerting(drift[period])
                 for period in ("before", "after")
             ),
             _signed(drift["change"][name], 100),
             _to(drift["intervals"][name], 100),
         ]
-        for name, title in ({"alert_rate": "Alert rate"} | (_NAMES if labelled else {})).items()
+        for name, title in ({"alert_rate": "Alert rate"} | (NAMES if labelled else {})).items()
     ]
     yield table(["", "before", "after", "change", "95% interval"], rows)
     if labelled:
         yield from _precision_lines(drift)
     yield line(INDEPENDENT)
+
+
+def drift_lines(drift: Summary) -> Lines:
+    yield from change_lines(drift)
     yield from move_lines(drift)
 
 
@@ -59,15 +63,13 @@ def _precision_lines(drift: Summary) -> Lines:
     if parts := drift["parts"]:
         causes = ", ".join(
             f"{_signed(parts[name], 100)} from {title if title.isupper() else title.lower()}"
-            for name, title in _NAMES.items()
+            for name, title in NAMES.items()
             if name in parts
         )
         yield line(f"Precision moved by {_signed(drift['change']['precision'], 100)}: {causes}.", "bold")
     else:
         yield line(f"The change cannot be split: {drift['undefined']['parts']}.", "bold")
-    moved = " and ".join(
-        _NAMES[name].replace("R", "r", name == "recall") for name, did in drift["moved"].items() if did
-    )
+    moved = " and ".join(NAMES[name].replace("R", "r", name == "recall") for name, did in drift["moved"].items() if did)
     yield line(
         {
             True: f"The detector itself changed: its {moved} moved by more than chance.",

@@ -11,7 +11,7 @@ from jaxeval.report.page.curve_charts import FPR, PRECISION, RECALL, figures_at,
 from jaxeval.report.page.explorer import explorer
 from jaxeval.report.page.parts import Chart, Choice, Explorer, Page, Prose, Section, from_terminal
 from jaxeval.report.page.plots import DASHES, SERIES, log_axis, plain, share_axis
-from jaxeval.report.page.sweeps import opening, own_basis
+from jaxeval.report.page.sweeps import opening, own_basis, points_of
 from jaxeval.report.text import names, percent
 from jaxeval.summary import Summary
 
@@ -91,7 +91,7 @@ def compare_page(compare: Summary, curves: list[Curve], call: Call) -> Page:
         *from_terminal(area_lines(compare)),
     ]
     explorers = {
-        name: [_named(explorer(curve_of[name], each, _alone(call, places[name])), name)]
+        name: [_named(explorer(curve_of[name], points_of(each), _alone(call, places[name])), name)]
         for each in order[:_EXPLORED]
         for name in [each["name"]]
     }

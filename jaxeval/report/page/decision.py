@@ -19,6 +19,8 @@ _AIMS = {
     "precision": "at least that share of alerts real",
     "recall": "at least that share of faults caught",
     "fpr": "at most that share of healthy windows alerting",
+    "alerts-per-day": "at most that many pages a day",
+    "incident-recall": "at least that share of incidents caught",
     "cost": "the least cost of missed faults and false alerts",
 }
 
@@ -144,9 +146,9 @@ def headline(cards: Sequence[Card], point: Summary) -> str:
     return f"About {first}{': ' * bool(rest)}{rest}."
 
 
-def chosen_by(rule: str, where: str) -> str:
+def chosen_by(rule: str, where: str, what: str = "it") -> str:
     aim = _AIMS.get(re.split("[=:]", rule)[0].strip().lower())
-    return f"The rule {rule}{f' ({aim})' * bool(aim)} chose it {where}. "
+    return f"The rule {rule}{f' ({aim})' * bool(aim)} chose {what} {where}. "
 
 
 def _pager_remark(events: Summary, labelled: bool) -> str:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from jaxeval.curves.curve import Curve, anomalous_end
+from jaxeval.curves.figures import base_rate_of
 from jaxeval.curves.ledger import Ledger
 from jaxeval.curves.stops import stops
 from jaxeval.report.page.curve_charts import SHOWN, CurveCharts
@@ -43,23 +44,26 @@ def _start(ledgers: list[Ledger], marked: Sequence[float]) -> int:
     return min(range(len(ledgers)), key=lambda place: abs((ledgers[place].alert_rate or 0) - _FIRST_SHARE))
 
 
-def explorer(curve: Curve, sweep: Summary, command: Sequence[str], more: Sequence[Any] = ()) -> Explorer | Prose:
-    """`command` has the text before and after the threshold, and `more` other charts that follow it."""
-    marked = [float(each["threshold"]) for each in (sweep["chosen"], sweep["nearest"], *sweep["points"]) if each]
+def explorer(curve: Curve, points: Sequence[Any], command: Sequence[str], more: Sequence[Any] = ()) -> Explorer | Prose:
+    """`points` get a stop each, and the first is the chosen one or None.
+
+    `command` has the text before and after the threshold, and `more` other charts that follow it.
+    """
+    marked = [float(each["threshold"]) for each in points if each]
     if not (ledgers := stops(curve, _STOPS, marked)):
         return Prose("No finite threshold parts these scores, so there is nothing to try.")
-    start, counted = _start(ledgers, marked), sweep["base_rate"]
+    start, counted = _start(ledgers, marked), base_rate_of(curve.tally.faults.total(), curve.tally.healthy.total())
     rate, rates = counted, []
     if counted and counted < 1 and not curve.one_sided:
         # Whole counts read better than those expected at a rate that looks the same.
         rate = curve.projection if curve.projection and percent(curve.projection) != percent(counted) else counted
         rates = sorted({*_RATES, rate, counted})
     charts = CurveCharts(curve, ledgers, Scale(curve, ledgers[start].threshold or 0.0), start, rate, rates)
-    days = sweep["time"] and sweep["time"]["days"]
+    days = curve.events.days if curve.events else None
     data = {
         "stops": [_stop(each, days) | {"places": places} for each, places in zip(ledgers, charts.places, strict=True)],
         "start": start,
-        "chosen": sweep["chosen"] is not None,
+        "chosen": points[0] is not None,
         "rate": rate,
         "counted_rate": counted,
         "rates": rates,

@@ -16,7 +16,7 @@ from jaxeval.report.page.explorer import explorer
 from jaxeval.report.page.features import drawable, histograms, pair
 from jaxeval.report.page.parts import Choice, Grid, Page, Prose, Section, from_terminal
 from jaxeval.report.page.render import plotly_figure
-from jaxeval.report.page.sweeps import opening, where_and_when
+from jaxeval.report.page.sweeps import UNMOVED, opening, points_of, where_and_when
 from jaxeval.report.sweep import windows_text
 from jaxeval.report.text import percent
 from jaxeval.summary import Summary
@@ -94,20 +94,22 @@ def run_page(run: Summary, curves: list[Curve], portrait: Portrait, top: list[Su
         " and ".join(both): [pair(portrait, both, run["model"]["threshold"])]
         for both in combinations(names[:_PAIRED], 2)
     }
-    data = call.arguments.get("test") or call.arguments.get("validation") or call.arguments.get("data")
-    model = f"{str(call.arguments.get('out')).removesuffix('/')}/model.npz"
-    command = Call("score", {"data": data}).applying(model=model, where=call.arguments.get("where"))
     untouched = " So its figures differ from those above: the test windows must stay out of any choice."
     trying = [
         Prose(
             f"This part uses the validation data, which has {windows_text(validation)}" + untouched * bool(run["test"])
         ),
-        explorer(curves[0], validation, command, [Choice("Two features", pairs)] * bool(pairs)),
+        explorer(
+            curves[0],
+            points_of(validation),
+            call.scoring("test", "validation", "data"),
+            [Choice("Two features", pairs)] * bool(pairs),
+        ),
     ]
     advice = [note for note in run["notes"] if "a supervised model" in note]
     sections = [
         Section("Try another threshold", trying),
-        *where_and_when(run[part], curves[-1], f"the {part} windows"),
+        *where_and_when(run[part], curves[-1], f"On the {part} windows, {UNMOVED}"),
         *_examples(run, top),
         _model(run, portrait, names, advice),
     ]

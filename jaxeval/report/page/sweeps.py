@@ -13,32 +13,38 @@ from jaxeval.report.sweep import alert_text, points_lines, windows_text
 from jaxeval.report.text import counted, decimal, percent
 from jaxeval.summary import Summary
 
-MOST_DEVICES = 200
+_MOST_DEVICES = 200
+UNMOVED = "at the threshold at the top of this page. The slider does not move these."
 
 
 def point_of(sweep: Summary) -> Summary | None:
     return sweep["chosen"] or sweep["nearest"]
 
 
-def opening(sweep: Summary, curve: Curve, basis: str, daily: float | None = None) -> tuple[str, list[Any]]:
-    """The headline and what follows it. `basis` says what chose the threshold, and leads up to the windows.
+def points_of(sweep: Summary) -> list[Summary | None]:
+    return [sweep["chosen"], sweep["nearest"], *sweep["points"]]
 
-    `daily` is how many windows a day has, for a sweep that does not know.
-    """
+
+def decided(sweep: Summary, point: Summary, curve: Curve, daily: float | None = None) -> list[Any]:
+    """The rows of cards, and what to mind. `daily` is how many windows a day has, for a sweep that does not know."""
+    events, days = curve.events, (sweep["time"] or {}).get("days")
+    limits = page_limits(events, events.pages(curve.sign * float(point["threshold"]))) if events else None
+    daily = (sweep["windows"] - sweep["unscored"]) / days if days else daily
+    return [*decision.rows(point, days, daily, limits), *decision.cautions(point)]
+
+
+def opening(sweep: Summary, curve: Curve, basis: str, daily: float | None = None) -> tuple[str, list[Any]]:
+    """The headline and what follows it. `basis` says what chose the threshold, and leads up to the windows."""
     refusal = f"The rule {sweep['rule']} chose no threshold: {sweep['undefined'].get('chosen')}."
     measured = Prose(f"{basis} {windows_text(sweep)}")
     if (point := point_of(sweep)) is None:
         return "No threshold was chosen.", [Prose(refusal, True), measured]
-    events, time = curve.events, sweep["time"] or {}
-    limits = page_limits(events, events.pages(curve.sign * float(point["threshold"]))) if events else None
-    daily = (sweep["windows"] - sweep["unscored"]) / days if (days := time.get("days")) else daily
-    rows = decision.rows(point, days, daily, limits)
-    persist = f" in {time['persist'].replace('/', ' of the last ')} windows" if time.get("persist") else ""
-    rule = f"alert when {alert_text(sweep, point['threshold'])}{persist}."
-    parts = [measured, *rows, *decision.cautions(point)]
+    parts, persist = decided(sweep, point, curve, daily), (sweep["time"] or {}).get("persist")
+    rule = f"alert when {alert_text(sweep, point['threshold'])}"
+    rule += f" in {persist.replace('/', ' of the last ')} windows." if persist else "."
     if sweep["chosen"] is None:
-        return f"No threshold reaches {sweep['rule']}.", [Prose(f"The nearest is to {rule}", True), *parts]
-    return decision.headline(rows[0].cards, point), [Prose(f"The threshold: {rule}", True), *parts]
+        return f"No threshold reaches {sweep['rule']}.", [Prose(f"The nearest is to {rule}", True), measured, *parts]
+    return decision.headline(parts[0].cards, point), [Prose(f"The threshold: {rule}", True), measured, *parts]
 
 
 def own_basis(sweep: Summary) -> str:
@@ -71,7 +77,7 @@ def _device_columns(groups: list[Summary], labelled: bool) -> Iterator[tuple[str
 
 def _devices(sweep: Summary, labelled: bool) -> Grid:
     groups = sweep["groups"]
-    shown = groups[:MOST_DEVICES]
+    shown = groups[:_MOST_DEVICES]
     columns = [(sweep["group"], [each["group"] for each in shown]), *_device_columns(shown, labelled)]
     header, cells = zip(*columns, strict=True)
     rest = f" (the other {len(groups) - len(shown):,} are in summary.json)" * (len(groups) > len(shown))
@@ -89,13 +95,12 @@ def where_and_when(sweep: Summary, curve: Curve, whose: str) -> Iterator[Section
     if sweep["groups"]:
         parts.append(_devices(sweep, labelled))
     if parts:
-        fixed = [Prose(f"On {whose}, at the threshold at the top of this page. The slider does not move these.")]
-        yield Section("Where and when it alerts" if point else "Devices", fixed * bool(point) + parts)
+        yield Section("Where and when it alerts" if point else "Devices", [Prose(whose)] * bool(point) + parts)
 
 
 def sweep_page(sweep: Summary, curve: Curve, call: Call) -> Page:
-    sections = [Section("Try another threshold", [explorer(curve, sweep, call.applying())])]
+    sections = [Section("Try another threshold", [explorer(curve, points_of(sweep), call.applying())])]
     if sweep["points"]:
         sections.append(Section("The thresholds that were asked about", from_terminal(points_lines(sweep))))
-    sections += where_and_when(sweep, curve, "the same windows")
+    sections += where_and_when(sweep, curve, f"On the same windows, {UNMOVED}")
     return Page("sweep", *opening(sweep, curve, own_basis(sweep)), sweep["notes"], sections)
