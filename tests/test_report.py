@@ -97,6 +97,12 @@ def test_a_run_decides_on_test_and_explores_validation(write, cli, tmp_path, mon
         ([-1.7e308, 1e-320, 1.7e308], [0, 0, 1], {}, "100 of each 100 alerts are real"),
         (1e15 + np.arange(400) ** 4, np.arange(400) > 397, {}, "0 of each 100 faults are missed"),
         ([1, 2, 3, 4], [None, None, 1, 0], {}, "unknown share of faults missed"),
+        (
+            [1, 2, 3, 4],
+            [0, 1, None, 1],
+            {},
+            "verified alerts are real, and 0 of each 100 faults are missed. Nobody verified 1",
+        ),
         ([1, 2, 3, 4], [0, 1, 0, 1], {"weight": [0, 0, 5, 1]}, "Weighted: 1 of 1 alerts"),
         ([1, 2, 3, 4], [0, 0, 0, 1], {"time": [1, 2, 3, 4]}, "The times do not say how long a day is."),
         ([7], [1], {"time": [1.8e9], "group": ["a"]}, "0 of 1 incidents"),

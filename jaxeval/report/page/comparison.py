@@ -4,6 +4,7 @@ from typing import Any
 
 from jaxeval.curves.curve import Curve
 from jaxeval.curves.stops import stops
+from jaxeval.errors import listing
 from jaxeval.report.call import Call
 from jaxeval.report.contrasts import area_lines, gaps_from_best, ranked
 from jaxeval.report.page import plots
@@ -12,7 +13,7 @@ from jaxeval.report.page.explorer import explorer
 from jaxeval.report.page.parts import Chart, Choice, Explorer, Page, Prose, Section, from_terminal
 from jaxeval.report.page.plots import DASHES, SERIES, log_axis, plain, share_axis
 from jaxeval.report.page.sweeps import opening, own_basis, points_of
-from jaxeval.report.text import names, percent
+from jaxeval.report.text import percent
 from jaxeval.summary import Summary
 
 _STOPS = 150
@@ -51,7 +52,7 @@ def _verdict(compare: Summary, best: Summary) -> str:
         return f"The detectors cannot be ranked: {best['undefined']['average_precision']}."
     close = [name for name, (_, limits) in gaps_from_best(compare, area).items() if limits[1] >= 0]
     if close:
-        return f"{best['name']} finds faults best, but is within noise of {names(close)}."
+        return f"{best['name']} finds faults best, but is within noise of {listing(close, 3, str)}."
     return f"{best['name']} finds faults best, by more than noise."
 
 

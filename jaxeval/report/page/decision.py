@@ -65,8 +65,8 @@ def pager_text(events: Summary, days: float | None, labelled: bool) -> str:
     )
 
 
-def pager_cards(events: Summary, days: float | None, limits: Sequence[float] | None, labelled: bool) -> Iterator[Card]:
-    """`limits` are those of the number of pages."""
+def _pager_cards(point: Summary, days: float | None, limits: Sequence[float] | None) -> Iterator[Card]:
+    events = point["events"]
     pages, real, total = events["pages"], events["pages"] - events["false_pages"], events["total"]
     yield Card(
         rough(pages / (days or 1)),
@@ -74,11 +74,12 @@ def pager_cards(events: Summary, days: float | None, limits: Sequence[float] | N
         _between(limits, lambda each: rough(each / (days or 1))),
         f"{counted(pages, 'page')} in {rough(days)} days." if days else "The times do not say how long a day is.",
     )
-    if not labelled:
+    if not point["margins"]["all"]:
         return
     if share := counted_share(real, pages - real):
         found = f"{real:,} of {counted(pages, 'page')} came during a known fault."
-        yield Card(hundred(share.value), "of each 100 pages are real", _between(share.limits, hundred), found)
+        label = f"of each 100 pages are {'known to be ' * bool(point['unverified_alerts'])}real"
+        yield Card(hundred(share.value), label, _between(share.limits, hundred), found)
     else:
         yield _undefined("share of pages that are real", "there are no pages")
     if total:
@@ -107,7 +108,7 @@ def _alert_rate(point: Summary) -> Estimate:
 def _volume(point: Summary, daily: float | None) -> Card:
     alerts, rate = point["tp"] + point["fp"] + point["unverified_alerts"], _alert_rate(point)
     windows = alerts + point["fn"] + point["tn"] + point["unverified_quiet"]
-    size: float = 1000 if rate.value >= 1e-4 or not rate.value else 1_000_000
+    size: float = 1000
     label, found = f"of each {size:,} windows alert", f"Counted: {alerts:,} of {counted(windows, 'window')}"
     if daily and not point["weighted"]:
         size, label, found = daily, "alerts a day", f"{found}; a day has {rough(daily)}"
@@ -116,7 +117,8 @@ def _volume(point: Summary, daily: float | None) -> Card:
 
 def window_cards(point: Summary, daily: float | None) -> Iterator[Card]:
     """`daily` is how many windows a day has."""
-    yield _volume(point, daily)
+    scored = point["alert_rate"] is not None
+    yield _volume(point, daily) if scored else _undefined("share of windows that alert", "no window has a score")
     if not point["margins"]["all"]:
         return
     cells, expected = point["weighted"] or point, _expected(point) or point
@@ -127,7 +129,8 @@ def window_cards(point: Summary, daily: float | None) -> Iterator[Card]:
     else:
         doubt = _between(expected["intervals"]["precision"], hundred)
         found = f"{how}: {amount(tp)} of {amount(tp + fp)} alerts (precision {percent(point['precision'])})."
-        yield Card(hundred(expected["precision"]), "of each 100 alerts are real", doubt, found)
+        label = f"of each 100 {'verified ' * bool(point['unverified_alerts'])}alerts are real"
+        yield Card(hundred(expected["precision"]), label, doubt, found)
     if point["recall"] is None:
         yield _undefined("share of faults missed", point["undefined"]["recall"])
     else:
@@ -137,13 +140,17 @@ def window_cards(point: Summary, daily: float | None) -> Iterator[Card]:
 
 
 def headline(cards: Sequence[Card], point: Summary) -> str:
+    if point["alert_rate"] is None:
+        return "No window has a score."
     first, *others = (f"{card.value} {card.label}" for card in cards if card.value[0].isdigit())
     if not point["margins"]["all"]:
         return f"About {first}. Without labels, nobody knows how many are real."
     if not point["margins"]["faults"]:
         return f"About {first}. The data has no known fault, so nobody knows how many would be caught."
     rest = ", and ".join(others).replace(f"100 {first.split()[1]} are", "100 are")
-    return f"About {first}{': ' * bool(rest)}{rest}."
+    loud = point["unverified_alerts"]
+    unverified = f" Nobody verified {loud:,} of the {counted(loud + point['tp'] + point['fp'], 'alert')}." * bool(loud)
+    return f"About {first}{': ' * bool(rest)}{rest}.{unverified}"
 
 
 def chosen_by(rule: str, where: str, what: str = "it") -> str:
@@ -165,7 +172,7 @@ def rows(point: Summary, days: float | None, daily: float | None, limits: Sequen
     """The first is the one to decide from. `limits` are those of the number of pages."""
     labelled, found = bool(point["margins"]["all"]), []
     if events := point["events"]:
-        cards = [*pager_cards(events, days, limits, labelled)]
+        cards = [*_pager_cards(point, days, limits)]
         found.append(Cards("As whoever is on call sees it", cards, _pager_remark(events, labelled)))
     title, remark = "Window by window", "A window is one row of the data: one device at one time."
     if expected := _expected(point):

@@ -42,10 +42,10 @@ def _rows(labels: list[str]) -> Summary:
 def _charts(drift: Summary) -> Iterator[Chart]:
     if parts := drift["parts"]:
         points = [100 * parts[name] for name in _CAUSES]
-        bars = {"type": "bar", "orientation": "h", "x": points, "y": [*range(len(points))], "hoverinfo": "x"}
+        bars: Summary = {"type": "bar", "orientation": "h", "x": points, "y": [*range(len(points))], "hoverinfo": "x"}
         bars["marker"] = {"color": [REAL if each > 0 else FALSE for each in points]}
         x = axis("Percentage points of precision", zeroline=True, zerolinecolor=GREY)
-        meanings = "; ".join(f"{NAMES[name]} is {meaning}" for name, meaning in _CAUSES.items())
+        meanings = ". ".join(f"{NAMES[name]} is {meaning}" for name, meaning in _CAUSES.items())
         figure = plots.figure([bars], x, _rows([NAMES[name] for name in _CAUSES]), height=220)
         yield Chart("causes", "What moved precision", f"{meanings}.", figure)
     if groups := (drift["groups"] or [])[:_DEVICES]:

@@ -1,16 +1,18 @@
 """Features beside the Gaussians that were fitted to them."""
 
 from statistics import NormalDist
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from jaxeval.density.portrait import Portrait
-from jaxeval.density.tiles import Floats
+from jaxeval.curves.spill import Scores
 from jaxeval.report.page import plots
 from jaxeval.report.page.parts import Chart
 from jaxeval.report.page.plots import FALSE, GREY, INK, REAL, axis, finite, plain, stroke
 from jaxeval.summary import Summary
+
+if TYPE_CHECKING:
+    from jaxeval.density.portrait import Portrait
 
 _BINS, _GRID, _DRAWN = 40, 51, 400
 #: The plane shows the healthy range and the least of these shares of it on each side that shows the boundary.
@@ -18,7 +20,7 @@ _MARGINS = (0.3, 0.6, 1.0, 1.6)
 _LARGEST = 1e150
 
 
-def _range(values: Floats) -> tuple[float, float] | None:
+def _range(values: Scores) -> tuple[float, float] | None:
     """That of nearly all the values, if they vary."""
     if len(values := values[np.abs(values) < _LARGEST]) < 2:
         return None
@@ -26,28 +28,28 @@ def _range(values: Floats) -> tuple[float, float] | None:
     return next(((low, high) for low, high in ranges if high - low > 1e-12 * abs(high)), None)
 
 
-def _some(values: Floats) -> Floats:
+def _some(values: Scores) -> Scores:
     return values[:: len(values) // _DRAWN + 1]
 
 
-def drawable(portrait: Portrait, name: str) -> bool:
+def drawable(portrait: "Portrait", name: str) -> bool:
     place = portrait.density.shaping.features.index(name)
     ranges = (_range(portrait.values(place, shaped=shaped)[0]) for shaped in (False, True))
     return bool(portrait.density.margins.varies[place]) and all(ranges)
 
 
-def _shaping(portrait: Portrait, name: str) -> str:
+def _shaping(portrait: "Portrait", name: str) -> str:
     """What the model does to a feature before it fits a bell."""
     shaping = portrait.density.shaping
     steps = [f"a {shaping.transforms[name].name} transform"] if name in shaping.transforms else []
     return " and ".join(steps + [f"taking off the time of {shaping.season}"] * bool(shaping.season))
 
 
-def _whose(portrait: Portrait) -> str:
+def _whose(portrait: "Portrait") -> str:
     return "" if portrait.device is None else f" on {portrait.device}"
 
 
-def _histogram(portrait: Portrait, name: str, *, shaped: bool) -> Summary:
+def _histogram(portrait: "Portrait", name: str, *, shaped: bool) -> Summary:
     place = portrait.density.shaping.features.index(name)
     calm, faults = (each[~np.isnan(each)] for each in portrait.values(place, shaped=shaped))
     low, high = _range(calm) or (0, 1)
@@ -69,7 +71,7 @@ def _histogram(portrait: Portrait, name: str, *, shaped: bool) -> Summary:
     )
 
 
-def histograms(portrait: Portrait, name: str) -> list[Chart]:
+def histograms(portrait: "Portrait", name: str) -> list[Chart]:
     """The feature as it was read and, if the model shapes it, as the model sees it."""
     how, ends = _shaping(portrait, name), "Far values are drawn at the ends."
     fitted = _histogram(portrait, name, shaped=True)
@@ -88,21 +90,21 @@ def histograms(portrait: Portrait, name: str) -> list[Chart]:
     ]
 
 
-def _shaped_name(portrait: Portrait, name: str) -> str:
+def _shaped_name(portrait: "Portrait", name: str) -> str:
     shaping = portrait.density.shaping
     steps = [shaping.transforms[name].name] if name in shaping.transforms else []
     steps += ["less its season"] * bool(shaping.season)
     return plain(name, 40) + f" ({', '.join(steps)})" * bool(steps)
 
 
-def _boundary(axes: list[Floats], scores: Floats, threshold: float) -> Summary:
+def _boundary(axes: list[Scores], scores: Scores, threshold: float) -> Summary:
     grid = {"x": finite(axes[0]), "y": finite(axes[1]), "z": finite(scores.clip(-1e9, 1e9).round(2))}
     look = {"line": stroke(FALSE, "dash", 3), "showscale": False, "showlegend": True, "hoverinfo": "skip"}
     level = {"start": threshold, "end": threshold, "size": 1, "coloring": "none"}
     return {"type": "contour", "name": "alert boundary (ε)", "contours": level, "meta": {"over": "level"}} | grid | look
 
 
-def pair(portrait: Portrait, names: tuple[str, str], threshold: float | None) -> Chart:
+def pair(portrait: "Portrait", names: tuple[str, str], threshold: float | None) -> Chart:
     features = portrait.density.shaping.features
     places = [features.index(name) for name in names]
     samples = [portrait.values(place, shaped=True) for place in places]

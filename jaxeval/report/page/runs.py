@@ -2,12 +2,11 @@
 
 from collections.abc import Iterator
 from itertools import combinations, islice
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from jaxeval.curves.curve import Curve
-from jaxeval.density.portrait import Portrait
 from jaxeval.errors import InputError, listing
 from jaxeval.report.call import Call
 from jaxeval.report.models import blamed, by_interest, kind_text, model_lines, selection_lines
@@ -20,6 +19,9 @@ from jaxeval.report.page.sweeps import UNMOVED, opening, points_of, where_and_wh
 from jaxeval.report.sweep import windows_text
 from jaxeval.report.text import percent
 from jaxeval.summary import Summary
+
+if TYPE_CHECKING:
+    from jaxeval.density.portrait import Portrait
 
 #: So many of the most telling features get a histogram, and so many are paired.
 _FEATURES, _PAIRED = 12, 3
@@ -34,7 +36,7 @@ def _basis(run: Summary) -> str:
     if not run["test"]:
         return f"{chose}There is no test set, so expect worse on new data. Measured on the same"
     later = "later " * (run["splitting"]["method"] == "time")
-    return f"{chose}The figures here are from {later}test data, which had no part in any choice:"
+    return f"{chose}The figures here are from {later}test data that had no part in any choice. It has"
 
 
 def _daily(run: Summary) -> float | None:
@@ -75,7 +77,7 @@ def _examples(run: Summary, top: list[Summary]) -> Iterator[Section]:
         yield Section("Why it alerts, and what it misses", parts)
 
 
-def _model(run: Summary, portrait: Portrait, names: list[str], advice: list[str]) -> Section:
+def _model(run: Summary, portrait: "Portrait", names: list[str], advice: list[str]) -> Section:
     model = run["model"]
     parts: list[Any] = [Prose(f"It is a {kind_text(model)}, fitted to training windows that are not known as faults.")]
     parts += from_terminal(model_lines(model)) + from_terminal(selection_lines(model)) + [*map(Prose, advice)]
@@ -85,7 +87,7 @@ def _model(run: Summary, portrait: Portrait, names: list[str], advice: list[str]
     return Section("The model", parts)
 
 
-def run_page(run: Summary, curves: list[Curve], portrait: Portrait, top: list[Summary], call: Call) -> Page:
+def run_page(run: Summary, curves: list[Curve], portrait: "Portrait", top: list[Summary], call: Call) -> Page:
     """`curves` are of the validation windows, and then of any test windows."""
     validation, part = run["validation"], "test" if run["test"] else "validation"
     telling = (each["name"] for each in by_interest(run["diagnostics"]["features"]))
@@ -117,7 +119,7 @@ def run_page(run: Summary, curves: list[Curve], portrait: Portrait, top: list[Su
     return Page("run", *opening(run[part], curves[-1], _basis(run), _daily(run)), notes, sections)
 
 
-def feature_figure(portrait: Portrait, feature: str, other: str | None, threshold: float | None) -> Any:
+def feature_figure(portrait: "Portrait", feature: str, other: str | None, threshold: float | None) -> Any:
     features = portrait.density.shaping.features
     for name in filter(None, (feature, other)):
         if name not in features or not drawable(portrait, name) or feature == other:

@@ -40,7 +40,7 @@ function project(stop, rate, countedRate) {
 
 function sentence({ figures, unverified: [loud, quiet], blind }, labelled) {
   if (!labelled) return `${grouped(loud)} of ${grouped(loud + quiet)} windows alert (${percent(figures.alert_rate)}).`;
-  const real = figures.precision === null ? "No verified window alerts" : `${percent(figures.precision)} of alerts are real`;
+  const real = figures.precision === null ? "No verified window alerts" : `${percent(figures.precision)} of ${loud ? "verified " : ""}alerts are real`;
   if (blind) return `${real}. Only alerts were verified, so nobody knows how many faults are missed.`;
   if (figures.recall === null) return `${percent(figures.fpr)} of healthy windows alert. There are no faults to catch.`;
   return `${real}, and ${percent(1 - figures.recall)} of faults are missed.`;
