@@ -36,14 +36,8 @@ for (const button of all(".command button")) {
   });
 }
 
-// Paper has its own widths (see page.css), and nothing on it can be unfolded.
-let folded = [];
+// Paper has its own widths: see page.css.
 addEventListener("beforeprint", () => {
-  folded = all("details:not([open])");
-  for (const each of folded) each.open = true;
-  for (const plot of figures.keys()) draw(plot, plot.clientWidth && (plot.closest(".wide") ? 670 : 330));
+  for (const plot of figures.keys()) draw(plot, plot.clientWidth && (plot.closest(".wide") ? 980 : 480));
 });
-addEventListener("afterprint", () => {
-  for (const each of folded) each.open = false;
-  for (const plot of figures.keys()) draw(plot);
-});
+addEventListener("afterprint", () => [...figures.keys()].forEach((plot) => draw(plot)));
