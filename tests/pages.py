@@ -30,4 +30,4 @@ class Report:
         self.text = " ".join(html.unescape(re.sub(r"(?s)<script.*?</script>|<[^>]*>", " ", self.main)).split())
         self.headline = html.unescape(re.search("<h1>(.*)</h1>", self.main)[1])
         self.explorers = [*map(json.loads, re.findall(r'class="explorer">\s*<script[^>]*>(.*?)</script>', self.main))]
-        self.repeat = html.unescape(re.findall("<pre>(.+?)</pre>", self.main)[-1])
+        *self.commands, self.repeat = map(html.unescape, re.findall("<pre>([^<]+)</pre>", self.main))

@@ -220,3 +220,16 @@ def test_the_calculator_shows_as_a_table():
     assert "<td>99 / 198</td>" in answer._repr_html_()
     assert (answer.tables["ledger"]["precision"].to_pylist(), answer.figures) == ([0.5], {})
     assert pickle.loads(pickle.dumps(answer)).to_dict() == answer.to_dict()
+
+
+def test_a_backtest_shows_each_day_and_how_to_deploy(write, cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    data = write("data.parquet", odd_fleet(6000))
+    result = jaxeval.backtest(data, label=LABEL, group="device", choose="alerts-per-day=20", cooldown="1h", out="out")
+    page, (real, false, fixed, asked) = Report("out"), result.figures["pages_per_day"].data
+    assert page.headline.startswith(f"About {rough(result.events['pages_per_day'])} pages a day")
+    assert (sum(real.y) + sum(false.y), sum(false.y)) == (result.events["pages"], result.events["false_pages"])
+    assert (sum(fixed.y), asked.y) == (result.fixed["events"]["pages"], (20, 20))
+    assert result.tables["days"]["pages"].to_pylist() == [each["pages"] for each in result.days]
+    assert cli.json(*as_the_shell_reads(page.commands[0]))["threshold"] == result.model.threshold
+    assert all("<p>" in each._repr_html_() for each in (result, result.model, jaxeval.score(data, model=result.model)))

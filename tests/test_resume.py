@@ -89,7 +89,7 @@ def content(path):
     if path.is_dir():
         return {each.name: content(each) for each in path.iterdir()}
     if path.suffix != ".npz":
-        return path.read_bytes()
+        return path.read_bytes().replace(b"/whole/", b"/out/")  # A report names its folder.
     with np.load(path) as file:  # A zip file has the time of day in it.
         return {name: file[name].tobytes() for name in file}
 

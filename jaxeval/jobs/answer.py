@@ -13,7 +13,7 @@ class Answer(Shown):
 
     __slots__ = ("_job",)
 
-    def __init__(self, summary: Summary, job: str = "windows") -> None:
+    def __init__(self, summary: Summary, job: str) -> None:
         """`job` is the command that gave it."""
         self._job = job
         vars(self).update(summary)

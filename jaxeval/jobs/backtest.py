@@ -31,12 +31,13 @@ from jaxeval.jobs.recipe import Recipe
 from jaxeval.jobs.schedule import Schedule
 from jaxeval.jobs.seasons import bound_cycle
 from jaxeval.jobs.shelf import Shelf
+from jaxeval.jobs.shown import with_report, write_results
 from jaxeval.jobs.source import Source
 from jaxeval.jobs.sweep import SUMMARY_FILE
 from jaxeval.jobs.tracking import Following, Tracking
 from jaxeval.jobs.walk import Walk
 from jaxeval.options import Settings
-from jaxeval.summary import to_json
+from jaxeval.report.call import Call
 
 BACKTEST_FILES = {"model": "model.npz", "alerts": "alerts.parquet", **SUMMARY_FILE}
 _NUMBERS = ("score", "threshold")
@@ -89,6 +90,7 @@ def backtest(
     pooled: bool = False,
     seed: int = 0,
     out: PathLike | None = None,
+    report: bool = True,
     memory: int | str = BACKTEST_MEMORY,
     where: Where = None,
     device: str = "auto",
@@ -98,6 +100,7 @@ def backtest(
     progress: bool | None = None,
 ) -> BacktestResult:
     """Walks forward through the data. Each period is scored by a model and a threshold from the periods before it."""
+    call = Call.of(backtest, locals())
     judging, budget = Judging(choose, base_rate=base_rate), budget_bytes(memory)
     if judging.rule.severity:
         raise InputError(
@@ -131,7 +134,7 @@ def backtest(
     )
 
     with (
-        staged(out, BACKTEST_FILES, archive.files) as files,
+        staged(out, with_report(BACKTEST_FILES, report), archive.files) as files,
         hardware.runner([archive]) as reading,
         Hardware(device, None, None, threads, False).runner([archive], *recipe.cost(base)) as runner,
     ):
@@ -169,5 +172,5 @@ def backtest(
                 source,
                 reading,
             )
-            files["summary"].write_text(to_json(result.to_dict()))
+            write_results(files, result, call.reading(archive))
     return result

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from copy import deepcopy
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,12 +23,17 @@ from jaxeval.jobs.model import Model, describe
 from jaxeval.jobs.moves import between_models
 from jaxeval.jobs.schedule import Schedule, edges
 from jaxeval.jobs.seasons import DAY_MICROS, BoundCycle, to_micros
+from jaxeval.jobs.shown import Shown
 from jaxeval.jobs.split import TEST
 from jaxeval.jobs.sweep_result import SweepResult
 from jaxeval.jobs.tracking import Following
 from jaxeval.jobs.walk import Walk
+from jaxeval.report.call import Call
 from jaxeval.summary import MARK, Summary
 from jaxeval.version import __version__
+
+if TYPE_CHECKING:
+    from jaxeval.report.page.parts import Page
 
 
 @dataclass(frozen=True)
@@ -144,8 +149,10 @@ class Outcome:
         }
 
 
-class BacktestResult:
+class BacktestResult(Shown):
     """Each key of the summary is also an attribute, but `model` is the latest model itself."""
+
+    _job = "backtest"
 
     def __init__(
         self,
@@ -158,6 +165,7 @@ class BacktestResult:
         hardware: Summary,
         notes: list[str],
     ) -> None:
+        self._curve = refitted.sweep._curve
         self.model, schedule, grouped = model, calendar.schedule, model.card.group is not None
         pages = np.bincount(calendar.periods(refitted.pages["start"]), minlength=len(calendar.edges))
         days = refitted.days | {f"fixed_{name}": fixed.days[name] for name in ("pages", "false_pages", "caught")}
@@ -230,6 +238,11 @@ class BacktestResult:
                 f"{sum(each['windows'] for each in self.held):,} alerting windows look like unlabelled faults, "
                 f"and were kept out of the refits{whose}."
             )
+
+    def _page(self, summary: Summary, call: Call) -> "Page":
+        from jaxeval.report.page.backtests import backtest_page
+
+        return backtest_page(summary, self._curve, call)
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_") or name not in self._summary:

@@ -37,6 +37,7 @@ from jaxeval.jobs.explaining import Explainer
 from jaxeval.jobs.hardware import Hardware
 from jaxeval.jobs.scoring import devices_of, feed, log_density, score_task
 from jaxeval.jobs.seasons import bound_cycle
+from jaxeval.jobs.shown import Shown
 from jaxeval.jobs.source import Reader, Source
 from jaxeval.jobs.tallies import on_host
 from jaxeval.jobs.tracking import Tracking
@@ -59,8 +60,10 @@ class Explanation(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Model:
+class Model(Shown):
     """A fitted density. `jaxeval.fit`, `jaxeval.run` and `jaxeval.load` make one."""
+
+    _job = "fit"
 
     density: Density
     card: Card

@@ -29,6 +29,7 @@ from jaxeval.jobs.hardware import Hardware
 from jaxeval.jobs.kept import kept_types, with_kept
 from jaxeval.jobs.model import Model, as_model
 from jaxeval.jobs.scoring import devices_of, feed, log_density, score_cells
+from jaxeval.jobs.shown import Shown
 from jaxeval.jobs.source import Reader
 from jaxeval.jobs.split import TEST, whole
 from jaxeval.jobs.tallies import on_host
@@ -43,7 +44,9 @@ _Counts = tuple[list[int], dict[str, int]]
 
 
 @dataclass(frozen=True)
-class ScoreResult:
+class ScoreResult(Shown):
+    _job = "score"
+
     windows: int
     #: Windows with no cell present. Their score is NaN and they never alert.
     unscored: int

@@ -16,6 +16,7 @@ from jaxeval.archive.staging import staged
 from jaxeval.defaults import SYNTH_WINDOWS
 from jaxeval.errors import InputError
 from jaxeval.execution.runner import Runner
+from jaxeval.jobs.shown import Shown
 from jaxeval.summary import MARK
 from jaxeval.version import __version__
 
@@ -68,7 +69,9 @@ _BACKUP_RATE = 0.004
 
 
 @dataclass(frozen=True)
-class SynthResult:
+class SynthResult(Shown):
+    _job = "synth"
+
     path: str
     windows: int
     features: int

@@ -111,7 +111,8 @@ def windows(
             **summary,
             "left_out": left_out,
             "notes": notes,
-        }
+        },
+        "windows",
     )
 
 

@@ -17,7 +17,7 @@ def _of(part: int, whole: int) -> str:
     return f"{part:,} / {whole:,} ({percent(part / whole if whole else None)})"
 
 
-def _policies(backtest: Summary) -> Lines:
+def policy_lines(backtest: Summary) -> Lines:
     labelled, events = bool(backtest["faults"] + backtest["healthy"]), backtest["events"]
     rows: dict[str, Callable[[Summary, Summary, Summary], str]] = {}
     if events["total"]:
@@ -48,7 +48,7 @@ def _policies(backtest: Summary) -> Lines:
     )
 
 
-def _promise(backtest: Summary) -> Lines:
+def promise_lines(backtest: Summary) -> Lines:
     if not (target := backtest["target"]):
         return
     figure = target["figure"]
@@ -91,7 +91,7 @@ def _devices(backtest: Summary) -> Lines:
         yield line(f"... and {len(groups) - _DEVICES:,} more in --json and summary.json.")
 
 
-def _shifts(backtest: Summary) -> Lines:
+def shift_lines(backtest: Summary) -> Lines:
     shifts = backtest["shifts"]
     yield ""
     yield line(
@@ -125,10 +125,10 @@ def backtest_lines(backtest: Summary) -> Lines:
         f"{counted(schedule['warm_up_periods'], 'period')}. Each was scored before anything was learnt from it."
     )
     yield ""
-    yield from _policies(backtest)
-    yield from _promise(backtest)
+    yield from policy_lines(backtest)
+    yield from promise_lines(backtest)
     if backtest["groups"]:
         yield from _devices(backtest)
-    yield from _shifts(backtest)
+    yield from shift_lines(backtest)
     yield ""
     yield line(f"The latest model alerts when score < {model['threshold']}")
