@@ -99,11 +99,11 @@ def _projection(point: Summary) -> Lines:
     )
 
 
-def unverified_text(point: Summary) -> str:
+def unverified_text(point: Summary, lead: str = "Not counted above") -> str:
     loud, quiet = point["unverified_alerts"], point["unverified_quiet"]
     recall, precision = (span(point["ranges"][name]) or "undefined" for name in ("recall", "precision"))
     return (
-        f"Not counted above: {counted(loud + quiet, 'unverified window')}, {loud:,} alerting and {quiet:,} quiet. "
+        f"{lead}: {counted(loud + quiet, 'unverified window')}, {loud:,} alerting and {quiet:,} quiet. "
         f"With their labels, recall could be {recall} and precision {precision}."
     )
 

@@ -105,9 +105,12 @@ def _alert_rate(point: Summary) -> Estimate:
     return found
 
 
-def _volume(point: Summary, daily: float | None) -> Card:
+def _volume(point: Summary, daily: float | None, page_limits: Sequence[float] | None) -> Card:
     alerts, rate = point["tp"] + point["fp"] + point["unverified_alerts"], _alert_rate(point)
     windows = alerts + point["fn"] + point["tn"] + point["unverified_quiet"]
+    if page_limits and (pages := point["events"]["pages"]):  # Alerts come in runs, so they vary no less than pages.
+        low, high = (rate.value * each / pages for each in page_limits)
+        rate = Estimate(rate.value, min(rate.low, low), min(max(rate.high, high), 1))
     size: float = 1000
     label, found = f"of each {size:,} windows alert", f"Counted: {alerts:,} of {counted(windows, 'window')}"
     if daily and not point["weighted"]:
@@ -115,10 +118,16 @@ def _volume(point: Summary, daily: float | None) -> Card:
     return Card(rough(rate.value * size), label, _between(rate.limits, lambda each: rough(each * size)), f"{found}.")
 
 
-def window_cards(point: Summary, daily: float | None) -> Iterator[Card]:
+def window_cards(
+    point: Summary, daily: float | None = None, page_limits: Sequence[float] | None = None
+) -> Iterator[Card]:
     """`daily` is how many windows a day has."""
     scored = point["alert_rate"] is not None
-    yield _volume(point, daily) if scored else _undefined("share of windows that alert", "no window has a score")
+    yield (
+        _volume(point, daily, page_limits)
+        if scored
+        else _undefined("share of windows that alert", "no window has a score")
+    )
     if not point["margins"]["all"]:
         return
     cells, expected = point["weighted"] or point, _expected(point) or point
@@ -179,7 +188,7 @@ def rows(point: Summary, days: float | None, daily: float | None, limits: Sequen
         title += f", if {percent(expected['base_rate'])} of windows are faults"
     remark += " With --time, this would be in alerts a day." * (not events and not daily)
     remark += f" {INDEPENDENT}" * (not events)
-    return [*found, Cards(title, [*window_cards(point, daily)], remark)]
+    return [*found, Cards(title, [*window_cards(point, daily, limits)], remark)]
 
 
 def cautions(point: Summary) -> Iterator[Any]:
@@ -189,4 +198,4 @@ def cautions(point: Summary) -> Iterator[Any]:
             f"scores {percent(silent['accuracy'])}. Accuracy is out of all windows; precision is out of the alerts."
         )
     if point["margins"]["all"] and point["ranges"]:
-        yield Prose(unverified_text(point))
+        yield Prose(unverified_text(point, "Left out of the shares of real alerts and missed faults"))

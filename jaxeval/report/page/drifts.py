@@ -63,7 +63,7 @@ def _charts(drift: Summary) -> Iterator[Chart]:
 def drift_page(drift: Summary, after: Curve, call: Call) -> Page:
     opening: list[Any] = [Prose(f"The threshold: alert when {alert_text(drift, drift['threshold'])}.", True)]
     for period in ("after", "before"):
-        opening.append(Cards(period, [*decision.window_cards(drift[period], None)]))
+        opening.append(Cards(period, [*decision.window_cards(drift[period])]))
     opening += decision.cautions(drift["after"])
     command = call.applying(data=call.arguments.get("after"), before=None, after=None)
     trying = [Prose("This part uses the later period."), explorer(after, [drift["after"]], command)]

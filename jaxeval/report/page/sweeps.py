@@ -91,7 +91,7 @@ def where_and_when(sweep: Summary, curve: Curve, whose: str) -> Iterator[Section
     parts: list[Any] = []
     if point and curve.events:
         value = curve.sign * float(point["threshold"])
-        parts.append(timeline(curve.events, curve.events.pages(value), value, labelled=labelled))
+        parts.append(timeline(curve.events, curve.events.pages(value), value, sweep))
     if sweep["groups"]:
         parts.append(_devices(sweep, labelled))
     if parts:

@@ -15,13 +15,11 @@ from jaxeval.summary import Summary
 
 _LANES, _COLUMNS = 12, 400
 _ENDS = ("start", "end")
-#: Each kind's colour, symbol, line width and height in its lane.
+#: Each kind's colour, symbol, line width and height in its lane. Other pages are orange diamonds.
 _LOOKS = {
     "incident caught": (REAL, "square", 4, -0.17),
     "incident missed": (MISSED, "x", 4, -0.17),
     "real page": (INK, "triangle-up", 2, 0.2),
-    "false page": (FALSE, "diamond", 2, 0.2),
-    "page": (FALSE, "diamond", 2, 0.0),
 }
 
 
@@ -59,7 +57,7 @@ def _spans(name: str, lanes: Any, table: Track, edges: Any, labels: list[Any]) -
     np.add.at(steps, (lanes, first), 1)
     np.add.at(steps, (lanes, last + 1), -1)
     rows, turns = np.nonzero(np.diff(steps.cumsum(axis=1) > 0, prepend=False))
-    colour, symbol, width, height = _LOOKS[name]
+    colour, symbol, width, height = _LOOKS.get(name, (FALSE, "diamond", 2, 0.2))
     starts, stops, ys = [labels[n] for n in turns[::2]], [labels[n] for n in turns[1::2]], (rows[::2] + height).tolist()
     lines = (
         [each for both in zip(a, b, strict=True) for each in (*both, None)] for a, b in [(starts, stops), (ys, ys)]
@@ -73,15 +71,17 @@ def _spans(name: str, lanes: Any, table: Track, edges: Any, labels: list[Any]) -
     ]
 
 
-def timeline(events: Events, pages: Track, value: float, *, labelled: bool) -> Chart:
+def timeline(events: Events, pages: Track, value: float, sweep: Summary) -> Chart:
     """With the scores under `value` alerting."""
     incidents, times = events.incidents, events.course.times
+    labelled = bool(sweep["faults"] + sweep["healthy"])
+    other = "page" if not labelled else "page with no known fault" if sweep["unverified"] else "false page"
     caught = incidents["lowest"] < value
     kinds = {
         "incident caught": (incidents, caught),
         "incident missed": (incidents, ~caught),
         "real page": (pages, pages["fault"]),
-        "false page" if labelled else "page": (pages, ~pages["fault"]),
+        other: (pages, ~pages["fault"]),
     }
     troubles = np.append(incidents["device"], pages["device"][~pages["fault"]])
     lanes, names = _lanes(events.course.names, troubles)
