@@ -28,6 +28,6 @@ def test_examples_run(page, cli, tmp_path, monkeypatch):
 def test_links_lead_somewhere():
     for page in PAGES:
         for path, anchor in re.findall(r"]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
-            target = (page.parent / path if path else page).read_text("utf-8")
+            target = (page.parent / path if path else page).read_text("utf-8", "replace")
             headings = [re.sub(r"[^\w -]", "", line).strip().lower() for line in re.findall(r"^#+ (.*)", target, re.M)]
             assert not anchor or anchor in [heading.replace(" ", "-") for heading in headings], (page, anchor)
