@@ -1,8 +1,8 @@
 """The `run` job: split, fit, choose a threshold on validation rows and measure it on test rows."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -19,7 +19,6 @@ from jaxeval.curves.gaps import ROUNDING
 from jaxeval.curves.rules import Rule, parse_rule
 from jaxeval.curves.spill import budget_bytes
 from jaxeval.defaults import CURVE_POINTS, DEFAULT_MEMORY
-from jaxeval.density.portrait import Portrait
 from jaxeval.errors import InputError
 from jaxeval.execution.runner import Runner
 from jaxeval.jobs.curve_table import curve_limit, write_curve
@@ -28,10 +27,11 @@ from jaxeval.jobs.fit import train
 from jaxeval.jobs.hardware import Hardware
 from jaxeval.jobs.held_out import HeldOut
 from jaxeval.jobs.judging import Judging
-from jaxeval.jobs.model import Model, describe, feature_columns
+from jaxeval.jobs.model import feature_columns
 from jaxeval.jobs.recipe import Recipe
 from jaxeval.jobs.run_inputs import RunInputs
-from jaxeval.jobs.shown import Shown, with_report, write_results
+from jaxeval.jobs.run_result import RunResult as RunResult
+from jaxeval.jobs.shown import with_report, write_results
 from jaxeval.jobs.source import Reader, Source, name_counts
 from jaxeval.jobs.split import PARTS, TEST, TRAIN, VALIDATION, Split, random_split, whole
 from jaxeval.jobs.sweep import SWEEP_FILES
@@ -41,76 +41,12 @@ from jaxeval.jobs.tracking import Following, Tracking
 from jaxeval.jobs.training import Rounds
 from jaxeval.options import Settings
 from jaxeval.report.call import Call
-from jaxeval.summary import MARK, Summary
-from jaxeval.version import __version__
-
-if TYPE_CHECKING:
-    from jaxeval.report.page.parts import Page
 
 RUN_FILES = {"model": "model.npz", "alerts": "alerts.parquet", **SWEEP_FILES}
 
 #: F1 fits itself to fewer validation incidents than this, so the default becomes a rule on healthy windows.
 _LEAST_INCIDENTS = 5
 _FEW_INCIDENTS_RULE = "fpr=0.001"
-
-
-@dataclass(frozen=True, eq=False)
-class RunResult(Shown):
-    _job = "run"
-
-    #: The fitted model, with the chosen threshold.
-    model: Model
-    validation: SweepResult
-    #: Its `chosen` is the validation threshold applied to the test rows.
-    test: SweepResult | None
-    #: Healthy, anomalous and unverified windows in each part.
-    split: dict[str, dict[str, int]]
-    #: How the split was made.
-    splitting: dict[str, Any] = field(repr=False)
-    #: The base rate that the threshold was chosen for.
-    base_rate: float | None
-    #: `given`, or whose it is: the `archive`'s or the `validation` data's.
-    base_rate_from: str = field(repr=False)
-    #: The features' shapes and the model's errors, on validation rows.
-    diagnostics: dict[str, Any] = field(repr=False)
-    notes: list[str] = field(repr=False)
-    _portrait: Portrait = field(repr=False)
-    #: The strongest of the alerts that were listed.
-    _top: list[Summary] = field(repr=False)
-
-    @property
-    def hardware(self) -> dict[str, Any]:
-        return self.validation.hardware
-
-    def to_dict(self) -> dict[str, Any]:
-        return {
-            MARK: __version__,
-            "model": describe(self.model),
-            "split": self.split,
-            "splitting": self.splitting,
-            "base_rate": self.base_rate,
-            "base_rate_from": self.base_rate_from,
-            "validation": self.validation.to_dict(),
-            "test": self.test and self.test.to_dict(),
-            "diagnostics": self.diagnostics,
-            **self.hardware,
-            "notes": list(self.notes),
-        }
-
-    def _page(self, summary: Summary, call: Call) -> "Page":
-        from jaxeval.report.page.runs import run_page
-
-        curves = [each._curve for each in (self.validation, self.test) if each]
-        return run_page(summary, curves, self._portrait, self._top, call)
-
-    def _tables(self) -> dict[str, Any]:
-        return {"validation.curve": self.validation.curve()}
-
-    def feature_figure(self, feature: str, other: str | None = None) -> Any:
-        """A Plotly figure of one feature beside its fitted bell, or of two with the σ rings and the alert boundary."""
-        from jaxeval.report.page.runs import feature_figure
-
-        return feature_figure(self._portrait, feature, other, self.model.threshold)
 
 
 def _follow(

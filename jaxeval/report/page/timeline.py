@@ -14,6 +14,8 @@ from jaxeval.report.page.plots import FALSE, INK, MISSED, REAL, plain
 from jaxeval.summary import Summary
 
 _LANES, _COLUMNS = 12, 400
+#: With so many marks in a lane, they are drawn smaller.
+_CROWDED = 40
 _ENDS = ("start", "end")
 #: Each kind's colour, symbol, line width and height in its lane. Other pages are orange diamonds.
 _LOOKS = {
@@ -62,12 +64,15 @@ def _spans(name: str, lanes: Any, table: Track, edges: Any, labels: list[Any]) -
     lines = (
         [each for both in zip(a, b, strict=True) for each in (*both, None)] for a, b in [(starts, stops), (ys, ys)]
     )
+    size = 9 if np.bincount(rows).max() < 2 * _CROWDED else 5
     hover = f"{name}<br>from about %{{x}}<extra></extra>"
     return [
         plots.trace(
             name, *lines, line=plots.stroke(colour, width=width), showlegend=False, hoverinfo="skip", legendgroup=name
         ),
-        plots.marks(f"{name} ({len(first):,})", starts, ys, colour, symbol, hovertemplate=hover, legendgroup=name),
+        plots.marks(
+            f"{name} ({len(first):,})", starts, ys, colour, symbol, size, hovertemplate=hover, legendgroup=name
+        ),
     ]
 
 
@@ -83,7 +88,7 @@ def timeline(events: Events, pages: Track, value: float, sweep: Summary) -> Char
         "real page": (pages, pages["fault"]),
         other: (pages, ~pages["fault"]),
     }
-    troubles = np.append(incidents["device"], pages["device"][~pages["fault"]])
+    troubles = np.append(incidents["device"][~caught], pages["device"][~pages["fault"]])
     lanes, names = _lanes(events.course.names, troubles)
     every = np.concatenate([times, *(table[end] for table in (incidents, pages) for end in _ENDS)])
     edges = np.linspace(every.min(), every.max() + events.course.steps.max(), _COLUMNS + 1)
@@ -104,6 +109,6 @@ def timeline(events: Events, pages: Track, value: float, sweep: Summary) -> Char
         "timeline",
         "Incidents and pages" if labelled else "Pages",
         "Marks that are close together are drawn as one." + " Times with a zone are in UTC." * bool(events.unit),
-        plots.figure(traces, x, y, legend=True, shapes=stripes, height=130 + 30 * len(names)),
+        plots.figure(traces, x, y, legend=True, shapes=stripes, height=160 + 30 * len(names)),
         wide=True,
     )
