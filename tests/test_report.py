@@ -103,6 +103,7 @@ def test_a_run_decides_on_test_and_explores_validation(write, cli, tmp_path, mon
             {},
             "verified alerts are real, and 0 of each 100 faults are missed. Nobody verified 1",
         ),
+        ([1, 2, 3, 4], [0, 1, None, None], {"base_rate": 0.1}, "About 550 of each 1,000 windows alert"),
         ([1, 2, 3, 4], [0, 1, 0, 1], {"weight": [0, 0, 5, 1]}, "Weighted: 1 of 1 alerts"),
         ([1, 2, 3, 4], [0, 0, 0, 1], {"time": [1, 2, 3, 4]}, "The times do not say how long a day is."),
         ([7], [1], {"time": [1.8e9], "group": ["a"]}, "0 of 1 incidents"),
@@ -233,3 +234,12 @@ def test_a_backtest_shows_each_day_and_how_to_deploy(write, cli, tmp_path, monke
     assert result.tables["days"]["pages"].to_pylist() == [each["pages"] for each in result.days]
     assert cli.json(*as_the_shell_reads(page.commands[0]))["threshold"] == result.model.threshold
     assert all("<p>" in each._repr_html_() for each in (result, result.model, jaxeval.score(data, model=result.model)))
+
+
+def test_each_compared_detector_has_its_own_command(windows, tmp_path):
+    data = windows()
+    jaxeval.compare(data, label="fault", model=[jaxeval.fit(data, label="fault")], score={"a": "high"}, out=tmp_path)
+    assert ["1.5".join(each["command"]) for each in Report(tmp_path).explorers] == [
+        "jaxeval.score(data, model=model, threshold=1.5, out='scores.parquet')",
+        "jaxeval.sweep(data, label='fault', score='a', anomalous='high', threshold=1.5)",
+    ]

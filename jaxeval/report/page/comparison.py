@@ -56,18 +56,20 @@ def _verdict(compare: Summary, best: Summary) -> str:
     return f"{best['name']} finds faults best, by more than noise."
 
 
-def _alone(call: Call, place: int) -> list[str]:
+def _listed(given: Any) -> list[Any]:
+    return [*given.values()] if isinstance(given, dict) else given if isinstance(given, list) else [given]
+
+
+def _alone(call: Call, compare: Summary, place: int) -> list[str]:
     """The command that applies a threshold to one detector. They are in order: the models, then the columns."""
-    models, columns = (call.arguments.get(name, []) for name in ("model", "score"))
-    if models is ...:
-        return call.applying(score=None)
-    models = [*models.values()] if isinstance(models, dict) else models if isinstance(models, list) else [models]
-    columns = [*map(":".join, columns.items())] if isinstance(columns, dict) else columns
-    every = [{"model": each, "score": None} for each in models]
-    for each in columns if isinstance(columns, list) else [columns]:
-        column, _, end = each.rpartition(":")
-        every.append({"model": None, "score": column, "anomalous": end})
-    return call.applying(**every[place]) if every else call.applying()
+    columns = call.arguments.get("score", [])
+    columns = [*map(":".join, columns.items())] if isinstance(columns, dict) else _listed(columns)
+    if (column := place - len(compare["detectors"]) + len(columns)) >= 0:
+        name, _, end = columns[column].rpartition(":")
+        return call.applying(model=None, score=name, anomalous=end)
+    models = call.arguments.get("model", ...)
+    each_window = "1/1" if any("--persist" in note for note in compare["notes"]) else None
+    return call.applying(model=... if models is ... else _listed(models)[place], persist=each_window)
 
 
 def _named(part: Any, name: str) -> Any:
@@ -91,11 +93,10 @@ def compare_page(compare: Summary, curves: list[Curve], call: Call) -> Page:
         *(_curves(curve_of) if best["roc_auc"] is not None else []),
         *from_terminal(area_lines(compare)),
     ]
-    explorers = {
-        name: [_named(explorer(curve_of[name], points_of(each), _alone(call, places[name])), name)]
-        for each in order[:_EXPLORED]
-        for name in [each["name"]]
-    }
+    explorers = {}
+    for each in order[:_EXPLORED]:
+        name = each["name"]
+        explorers[name] = [_named(explorer(curve_of[name], points_of(each), _alone(call, compare, places[name])), name)]
     return Page(
         "compare",
         _verdict(compare, best),

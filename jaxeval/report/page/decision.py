@@ -96,13 +96,18 @@ def _expected(point: Summary) -> Summary | None:
 
 
 def _alert_rate(point: Summary) -> Estimate:
+    """A projection or weights apply to the verified windows, and the others are as counted."""
     if not (point["projected"] or point["weighted"]) or None in (point["recall"], point["fpr"]):
         return Estimate(point["alert_rate"], *point["intervals"]["alert_rate"])
     rate = (point["projected"] or point)["base_rate"]
     recall, fpr = (Estimate(point[name], *point["intervals"][name]) for name in ("recall", "fpr"))
     found = jointly(lambda hits, false: [rate * hits + (1 - rate) * false], recall, fpr)[0]
     assert found
-    return found
+    unverified = 0 if point["weighted"] else point["unverified_alerts"] + point["unverified_quiet"]
+    if not unverified:
+        return found
+    verified = point["margins"]["all"]
+    return Estimate(*((each * verified + point["unverified_alerts"]) / (verified + unverified) for each in found))
 
 
 def _volume(point: Summary, daily: float | None, page_limits: Sequence[float] | None) -> Card:
@@ -122,12 +127,10 @@ def window_cards(
     point: Summary, daily: float | None = None, page_limits: Sequence[float] | None = None
 ) -> Iterator[Card]:
     """`daily` is how many windows a day has."""
-    scored = point["alert_rate"] is not None
-    yield (
-        _volume(point, daily, page_limits)
-        if scored
-        else _undefined("share of windows that alert", "no window has a score")
-    )
+    if point["alert_rate"] is None:
+        yield _undefined("share of windows that alert", "no window has a score")
+    else:
+        yield _volume(point, daily, page_limits)
     if not point["margins"]["all"]:
         return
     cells, expected = point["weighted"] or point, _expected(point) or point
