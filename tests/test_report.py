@@ -209,6 +209,7 @@ def test_drift_says_what_moved_and_explores_the_later_period(write, cli, tmp_pat
         "The share of alerts that are real went from 50% to 91.7%. The detector itself shows no change."
     )
     assert result.figures["causes"].data[0].x == pytest.approx([100 * (11 / 12 - 0.5), 0, 0])
+    assert pickle.loads(pickle.dumps(result)).to_dict() == result.to_dict()
     (explorer,) = page.explorers
     (point,) = cli.json(*as_the_shell_reads("0.5".join(explorer["command"])))["points"]
     assert explorer["stops"][explorer["start"]]["counts"].items() <= point.items()

@@ -46,6 +46,10 @@ class DriftResult(Answer):
         super().__init__(summary, "drift")
         self._after = after
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy is just the summary, since the scores may be in a file of this process."""
+        return Answer, (vars(self), "drift")
+
     def _page(self, summary: Summary, call: Call) -> "Page":
         from jaxeval.report.page.drifts import drift_page
 
