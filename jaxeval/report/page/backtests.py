@@ -27,10 +27,11 @@ def _pages(backtest: Summary, labelled: bool) -> Chart:
     )
     bars: Summary = {"pages": (pages, {"color": REAL})}
     if labelled:
-        real = [each - others for each, others in zip(pages, false, strict=True)]
+        others = "pages with no known fault" if backtest["unverified"] else "false pages"
+        real = [each - some for each, some in zip(pages, false, strict=True)]
         bars = {
             "real pages": (real, {"color": REAL}),
-            "false pages": (false, {"color": FALSE, "pattern": {"shape": "/", "fillmode": "overlay"}}),
+            others: (false, {"color": FALSE, "pattern": {"shape": "/", "fillmode": "overlay"}}),
         }
     traces = [{"type": "bar", "name": name, "x": dates, "y": y, "marker": look} for name, (y, look) in bars.items()]
     traces.append(plots.trace("pages if never refitted", dates, fixed, line=stroke(GREY, "dot"), mode="lines+markers"))
