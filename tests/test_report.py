@@ -244,3 +244,10 @@ def test_each_compared_detector_has_its_own_command(windows, tmp_path):
         "jaxeval.score(data, model=model, threshold=1.5, out='scores.parquet')",
         "jaxeval.sweep(data, label='fault', score='a', anomalous='high', threshold=1.5)",
     ]
+
+
+def test_every_command_with_a_report_can_leave_it_out(write, cli, tmp_path):
+    data = write("a.parquet", period(9, 1, 9, 81))
+    cli.json("sweep", data, "--label", "y", "--score", "s", "--anomalous", "high", "--out", tmp_path, "--no-report")
+    assert not (tmp_path / "report.html").exists()
+    assert all("--no-report" in cli(job, "--help").stdout for job in ("run", "compare", "drift", "backtest"))

@@ -47,7 +47,7 @@ def _call(job: str, arguments: dict[str, Any]) -> None:
     else:
         from jaxeval.report import terminal
 
-        summary = getattr(result, "preview", result.to_dict)()
+        summary = result.preview()
         terminal.show(job, summary, summary.get("path", arguments.get("out")))
 
 
@@ -67,7 +67,7 @@ def _root(
 def run(
     data: o.Data,
     label: o.MaybeLabel = None,
-    out: Annotated[str | None, text("DIR", "Where to write the model, summary, curve and alerts.")] = None,
+    out: Annotated[str | None, text("DIR", "Where to write the model, summary, curve, alerts and report.")] = None,
     validation: Annotated[
         list[str] | None, text("DATA", "Choose the threshold on this, and fit on all of DATA.")
     ] = None,
@@ -97,16 +97,15 @@ def run(
     split: Annotated[str, Option(metavar="auto|time|random", help="auto: by time if there is a time column.")] = "auto",
     seed: Annotated[int, Option(metavar="N", help="Seeds the random split, samples and mixtures.")] = 0,
     curve_points: o.CurvePoints = str(CURVE_POINTS),
+    report: o.Report = True,
     memory: o.Memory = DEFAULT_MEMORY,
     where: o.Where = None,
     device: o.Device = "auto",
     scheduler: o.Scheduler = None,
     threads: o.Threads = None,
     json: o.Json = False,
-    no_report: Annotated[bool, Option("--no-report", hidden=True)] = False,
 ) -> None:
     """Split, fit, choose a threshold and test it."""
-    del no_report  # No run writes an HTML report, so this is always met.
     _call("run", dict(locals()))
 
 
@@ -176,7 +175,7 @@ def sweep(
     model: o.Model = None,
     score: o.Score = None,
     anomalous: o.Anomalous = None,
-    out: Annotated[str | None, text("DIR", "Where to write the summary and curve.")] = None,
+    out: Annotated[str | None, text("DIR", "Where to write the summary, curve and report.")] = None,
     group: o.Group = None,
     time: o.Time = None,
     every: o.Every = None,
@@ -192,6 +191,7 @@ def sweep(
     thresholds: Annotated[str | None, text("FILE", "Also count at these thresholds, one a line.")] = None,
     positive: o.Positive = None,
     curve_points: o.CurvePoints = str(CURVE_POINTS),
+    report: o.Report = True,
     memory: o.Memory = DEFAULT_MEMORY,
     where: o.Where = None,
     device: o.Device = "auto",
@@ -236,6 +236,7 @@ def backtest(
     timezone: o.Timezone = None,
     pooled: o.Pooled = False,
     seed: Annotated[int, Option(metavar="N", help="Seeds samples and mixtures.")] = 0,
+    report: o.Report = True,
     memory: Annotated[str, Option(metavar="SIZE", help="Windows beyond this wait in TMPDIR.")] = BACKTEST_MEMORY,
     where: o.Where = None,
     device: o.Device = "auto",
@@ -275,6 +276,7 @@ def compare(
     base_rate: o.BaseRate = None,
     weight: o.Weight = None,
     positive: o.Positive = None,
+    report: o.Report = True,
     memory: o.Memory = DEFAULT_MEMORY,
     where: o.Where = None,
     device: o.Device = "auto",
@@ -301,6 +303,7 @@ def drift(
     out: o.SummaryOut = None,
     weight: o.Weight = None,
     positive: o.Positive = None,
+    report: o.Report = True,
     memory: o.Memory = DEFAULT_MEMORY,
     where: o.Where = None,
     device: o.Device = "auto",

@@ -31,7 +31,7 @@ FaultType = Annotated[str | None, text("COL", "Give recall for each value of thi
 Beta = Annotated[str | None, text("B", "The beta of the F-beta that is shown. Default: the rule's, or 2.")]
 Threshold = Annotated[str | None, text("T", "Alert when score < T. Default: the model's.")]
 Epsilon = Annotated[str | None, text("E", "Alert when density < E.")]
-SummaryOut = Annotated[str | None, text("DIR", "Where to write the summary.")]
+SummaryOut = Annotated[str | None, text("DIR", "Where to write the summary and report.")]
 Where = Annotated[
     list[str] | None, text("CONDITION", "Read only these rows, as in \"time >= '2026-03-01'\". Repeatable.")
 ]
@@ -56,6 +56,7 @@ Cooldown = Annotated[str | None, text("1h", "A device's alerts that are closer t
 Season = Annotated[str | None, text("day|week|none", "Follow the time of day or week. Default: none; auto tries all.")]
 Timezone = Annotated[str | None, text("ZONE", "Whose clock the days follow. Default: the time column's, or UTC.")]
 CurvePoints = Annotated[str, Option(metavar="N|all", help="The most rows in curve.parquet.")]
+Report = Annotated[bool, Option("--report/--no-report", help="Write report.html into --out.")]
 Memory = Annotated[str, Option(metavar="SIZE", help="Scores beyond this are spilled to TMPDIR.")]
 Device = Annotated[str, Option(metavar="auto|cpu|gpu", help="auto: a GPU only where it should pay.")]
 Scheduler = Annotated[str | None, text("ADDRESS", "Run on this Dask cluster, such as tcp://HOST:8786.")]
