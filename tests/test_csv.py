@@ -59,10 +59,11 @@ def test_names_and_compression(name, pack, frame, tmp_path):
         read(tmp_path / name)
 
 
-def test_jobs_give_what_parquet_gives(windows, write, cli, tmp_path):
+def test_jobs_give_what_parquet_gives(windows, write, cli, tmp_path, processes):
     table = windows()
     table.to_pandas().rename(columns=str.upper).to_csv(tmp_path / "a.csv", index=False, sep=";", decimal=",")
     cli.json("fit", write("a.parquet", table), "--label", "fault", "--out", tmp_path / "m.npz")
+    assert jaxeval.fit(tmp_path / "a.csv", executor=processes).notes[0].endswith("ran here.")
     text, stored = (
         cli.json("sweep", tmp_path / name, "--label", "fault", "--model", tmp_path / "m.npz")
         for name in ("a.csv", "a.parquet")
@@ -71,7 +72,9 @@ def test_jobs_give_what_parquet_gives(windows, write, cli, tmp_path):
 
 
 @pytest.mark.parametrize("row", [1, 5000])
-def test_a_stray_word_never_drops_a_feature(row, tmp_path):
+def test_a_stray_word_never_drops_a_feature(row, tmp_path, monkeypatch):
+    monkeypatch.setattr("jaxeval.archive.csv_tables._BATCH_CELLS", 1)
+
     def fit(stray, **options):
         lines = [f"{number % 2}.5,{number}" for number in range(6001)]
         lines[row] = f"{stray},{row}"
@@ -80,6 +83,9 @@ def test_a_stray_word_never_drops_a_feature(row, tmp_path):
 
     model = fit("n/a")
     assert (model.features, round(model.mean[0], 2)) == (["volts", "n"], 1)
+    np.testing.assert_array_equal(
+        read(tmp_path).volts, np.where(np.arange(6001) == row, np.nan, np.arange(6001) % 2 + 0.5)
+    )
     assert "1 cells of 'volts' hold a word for no value, such as 'n/a'" in model.notes[0]
     with pytest.raises(InputError, match=r"'volts' of .*a.csv is mostly numbers, but holds '12 V'"):
         fit("12 V")
@@ -108,6 +114,7 @@ def test_unclear_dates_stop_only_what_needs_them(day, message, tmp_path):
         (b"a,b\n1,2\n3,4\n5,6,,7\n", "more cells than its header"),
         (b"a,b\n1,5,2,5\n3,5,4,5\n", "no header that names all"),
         (b"a,b,c\n1,2,3\n4,5,6\n7,8", "cut short"),
+        (b"a,b,c\n1,2,3\n4,6\n7,8,9\n", "fewer cells.*'4,6'"),
         (b"a;b\n1.200;1,5\n900;2,5\n", "holds '1.200'"),
         (b"a,b\nV,A\n1.5,2\n2.5,3\n", "holds 'V'"),
         (b"host,b\na,1\nb,2\nTotal,3\n\n", "says 'Total'"),

@@ -1,6 +1,7 @@
 """Archives as many writers leave them over the years."""
 
 import logging
+import pickle
 
 import numpy as np
 import pandas as pd
@@ -147,12 +148,12 @@ def test_tables_with_a_log_are_refused(mark, write, tmp_path):
         open_archive(tmp_path)
 
 
-@pytest.mark.parametrize("where", [None, "a > -1"])
+@pytest.mark.parametrize(("where", "anywhere"), [(None, "cpu"), ("a > -1", "cpu"), ("a > -1", "processes-cpu")], indirect=["anywhere"])
 def test_a_long_row_group_is_held_in_slices(where, windows, write, monkeypatch, anywhere):
     monkeypatch.setattr("jaxeval.archive.tasks._HELD_CELLS", 1800)
     table = windows()
     path = write("a.parquet", table)
-    assert max(task.rows for task in finer(plan(open_archive(path)[0], 3, 1), 3, 1)) == 510
+    assert max(task.rows for task in finer(plan(open_archive(path)[0], 3, 1), 3, 1)) == 292
     found, expected = (
         jaxeval.run(data, label="fault", kind="full", where=where, **options)
         for data, options in ((path, anywhere), (table, {}))
@@ -230,6 +231,8 @@ def test_s3(store, windows, cli, tmp_path):
     ]:
         found = jaxeval.fit(uri, label="fault", where=where)
         assert means(found) == pytest.approx(means(jaxeval.fit(rows, label="fault")))
+    sent = pickle.loads(pickle.dumps(plan(open_archive(keyed, where="host != 7")[0], 1, 1)))  # As for a worker.
+    assert sum(task.numbers("b").sum() for task in sent) == pytest.approx(np.delete(table["b"], np.s_[1000:1500]).sum())
     for _ in range(2):
         done = cli("run", keyed, "--label", "fault", "--kind", "diagonal", "--out", tmp_path)
         assert done.exit_code == 0

@@ -1,5 +1,6 @@
 """`--where` keeps the rows that pandas keeps, and reads no more than it must."""
 
+import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -75,6 +76,7 @@ def test_it_keeps_what_pandas_keeps(where, frame, stored, small_tasks):
         assert (sorted(np.concatenate(found)), archive.rows) == (expected, len(expected))
 
 
+@pytest.mark.parametrize("anywhere", ["cpu", "simulated-gpu", "processes-cpu"], indirect=True)
 def test_jobs_give_what_the_kept_rows_give(windows, write, tmp_path, small_tasks, anywhere):
     table = windows()
     kept = table.filter(pa.array(table["a"].to_numpy() > -1))
@@ -88,9 +90,10 @@ def test_jobs_give_what_the_kept_rows_give(windows, write, tmp_path, small_tasks
     np.testing.assert_allclose(alerts["score"], found.model.score(table.take(alerts["row"])))
 
 
-def test_arrays_and_their_labels():
-    x = np.random.default_rng(0).standard_normal((200, 3))
-    model = jaxeval.fit(x, label=x[:, 1] > 1, where="x0 > 0")
+@pytest.mark.parametrize(("convert", "device"), [(np.asarray, "cpu"), (jnp.asarray, "simulated-gpu")])
+def test_arrays_and_their_labels(convert, device):
+    x = np.random.default_rng(0).integers(-9, 9, (200, 3)).astype(float)
+    model = jaxeval.fit(convert(x), label=convert(x[:, 1] > 1), where="x0 > 0", device=device)
     np.testing.assert_allclose(model.mean, x[(x[:, 0] > 0) & (x[:, 1] <= 1)].mean(axis=0))
 
 

@@ -11,7 +11,7 @@ import pyarrow as pa
 from jaxeval.archive.columns import is_numeric
 from jaxeval.archive.conditions import Where as Where
 from jaxeval.archive.conditions import parse
-from jaxeval.archive.csv_tables import Hints
+from jaxeval.archive.csv_header import Hints
 from jaxeval.archive.files import Files
 from jaxeval.archive.memory import MemoryPart
 from jaxeval.archive.part import Kept, Layout, Part
@@ -186,7 +186,7 @@ def open_archive(
     if (patterns := as_patterns(data)) is not None:
         if not named:
             raise InputError("For files, `label` is the name of a column, not the labels themselves.")
-        hints = hints or Hints(texts=[label] if label else [])
+        hints = hints or Hints(label=label)
         files = Files(patterns, hints, selection.wants if selection else None, **options)
         archive, pruned = Archive(files.name, files.parts, [part.name for part in files.parts]), files.pruned
         archive.notes += files.notes

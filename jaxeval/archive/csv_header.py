@@ -4,17 +4,49 @@ import csv
 import io
 import re
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from itertools import islice
+from pathlib import Path
 from typing import NamedTuple
 
+import pyarrow as pa
+
 from jaxeval.archive.part import fold, require_distinct
+from jaxeval.archive.stores import File, blaming
 from jaxeval.errors import InputError
 
-_HEAD_ROWS = 200
+#: The `--time-format` of numbers that are seconds from any origin.
+SECONDS = "seconds"
+_CODECS = {".gz": "gzip", ".zst": "zstd", ".bz2": "bz2", ".lz4": "lz4"}
+_BLOCK, _HEAD_ROWS = 1 << 22, 200
 #: A number, a date or a time of day.
 _VALUE = re.compile(r"[-+]?\.?\d[\d.,:/ TZ+-]*([eE][-+]?\d+)?")
+
+
+@dataclass(frozen=True)
+class Hints:
+    """What a job knows of its columns before it reads them."""
+
+    times: Sequence[str] = ()
+    texts: Sequence[str] = ()
+    time_format: str | None = None
+    label: str | None = None
+
+    @property
+    def names(self) -> Collection[str]:
+        return {fold(name) for name in (*self.times, *self.texts, self.label) if name}
+
+
+def text_of(file: File, skipped: int = 0) -> Iterator[str]:
+    """In blocks, after so many lines."""
+    with blaming(file.name, "CSV in UTF-8"):
+        stream = pa.input_stream(file.open(mapped=False), _CODECS.get(Path(file.name).suffix.lower()))
+        with io.TextIOWrapper(stream, "utf-8-sig") as text:
+            for _ in range(skipped):
+                text.readline()
+            yield from iter(lambda: text.read(_BLOCK), "")
 
 
 class Header(NamedTuple):
@@ -66,8 +98,9 @@ def _place(rows: list[tuple[int, list[str]]], known: Collection[str]) -> int | N
     return next((place for place, (_, cells) in enumerate(rows) if cells[1:] and {*map(fold, cells)} & {*known}), None)
 
 
-def find_header(text: str, name: str, known: Collection[str]) -> Header | None:
-    """From a file's start. `known` are folded names that it should have. None if it is blank."""
+def read_header(file: File, hints: Hints) -> Header | None:
+    """None if the file is blank."""
+    text, name, known = next(text_of(file), ""), file.name, hints.names
     if "\0" in text:
         raise InputError(f"{name} is not UTF-8 text, Parquet or Arrow IPC. Save it as Parquet, or as CSV in UTF-8.")
     if not text.strip(" \t\r\n,;"):

@@ -1,14 +1,18 @@
 """What a CSV column holds, settled from all its values and never guessed from a few."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Callable, Sequence
 from itertools import product
-from typing import Any
+from typing import Any, NamedTuple
 
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from jaxeval.archive.csv_header import SECONDS
 from jaxeval.archive.sql import literal
 from jaxeval.errors import InputError
 
-#: The `--time-format` of numbers that are seconds from any origin.
-SECONDS = "seconds"
+NOTHING = "CAST(NULL AS BOOLEAN)"
 _NULLS = "('na', 'n/a', '#n/a', 'nan', 'null', 'none', '-', '\\n')"
 #: What a person would take for a number, with its separators or its unit.
 _NUMBERLIKE = r"[-+−(]?[$€£]?\s?[-+−]?\d[\d.,'\x{2019}\s\x{a0}\x{202f}]*([eE][-+]?\d+)?[^\d\s]{0,5}"
@@ -17,6 +21,49 @@ _OFFSET = r":\d\d(\.\d+)?\s*(Z|UTC|[+-]\d\d(:?\d\d)?)$"
 _YEAR_FIRST = r"^\d{4}[-/][^a-zA-Z]*(T[^a-zA-Z]*)?(Z|UTC)?$"
 _CLOCKS = ["", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p"]
 _NAMED_MONTHS = ["%d %b %Y", "%d-%b-%Y", "%b %d, %Y", "%d %B %Y", "%B %d, %Y", "%Y.%m.%d", "%Y-%m-%d", "%Y/%m/%d"]
+#: A decimal that cannot be an integer with its thousands set apart.
+_DECIMAL = r"^-?(0{0}\d+|\d+{0}(\d\d?|\d{{4,}}))([eE][-+]?\d+)?$"
+_NO_WORD = rf"(?i)^(\PL|(na|n/a|nan|null|none|true|false|inf|infinity)$)|{_DATELIKE}"
+
+
+def _require(condition: Any) -> None:
+    if not pc.all(condition, min_count=0).as_py():
+        raise pa.ArrowInvalid
+
+
+def _integers(text: pa.ChunkedArray) -> pa.ChunkedArray:
+    _require(pc.equal((found := text.cast(pa.int64())).cast(text.type), text))
+    return found
+
+
+def _commas(text: pa.ChunkedArray) -> pa.ChunkedArray:
+    _require(pc.invert(pc.match_substring(text, ".")))
+    return pc.replace_substring(text, ",", ".").cast(pa.float64())
+
+
+def _words(text: pa.ChunkedArray) -> pa.ChunkedArray:
+    _require(pc.invert(pc.match_substring_regex(pc.unique(text), _NO_WORD)))
+    return text
+
+
+class Plain(NamedTuple):
+    """How to read a column whose values are all written in one plain way. Any other raises `pa.ArrowInvalid`."""
+
+    #: One of the first values must be like this.
+    sign: re.Pattern[str]
+    read: Callable[[pa.ChunkedArray], pa.ChunkedArray]
+
+
+ISO_TIMES = Plain(re.compile(r"\d{4}-\d\d-\d\d[ T]\d\d:"), lambda text: text.cast(pa.timestamp("us")))
+COMMAS = Plain(re.compile(_DECIMAL.format(",")), _commas)
+#: These give what `TextColumn` would, many times sooner.
+PLAIN = [
+    Plain(re.compile(_DECIMAL.format(r"\.")), lambda text: text.cast(pa.float64())),
+    COMMAS,
+    Plain(re.compile(r"-?\d+$"), _integers),
+    ISO_TIMES,
+    Plain(re.compile(r"[^\W\d]"), _words),
+]
 
 
 def _formats(dates: Sequence[str]) -> str:
@@ -24,10 +71,12 @@ def _formats(dates: Sequence[str]) -> str:
 
 
 class TextColumn:
-    """A column of the table `cells`. Its methods give the SQL that reads it."""
+    """The one column of the table `cells`. Its methods give the SQL that reads it."""
 
-    def __init__(self, connection: Any, column: str, place: str) -> None:
-        self._connection, self.column, self._place = connection, column, place
+    column = "cell"
+
+    def __init__(self, connection: Any, place: str) -> None:
+        self._connection, self._place = connection, place
         #: Why it could not be read as the numbers that it looks like.
         self.doubt: str | None = None
         #: A value that shows it to hold codes, whose digits are no number.
@@ -93,7 +142,7 @@ class TextColumn:
             f"min(lower({column})) FILTER ({cell} IS NULL)"
         )
         if not count:  # These words may also be a region, or a kind of fault.
-            return column if word in ("na", "none") else "NULL"
+            return column if word in ("na", "none") else NOTHING
         reading = self._whole(cell) or point if points == count else None
         switches = f"try_cast(CASE WHEN lower({column}) IN ('true', 'false') THEN {column} END AS BOOLEAN)"
         if reading is None and not points and self._stray(switches, cell) is None:
@@ -107,7 +156,7 @@ class TextColumn:
             if self.has_commas:
                 reading = comma
             elif 2 * max(alike, points) >= count:
-                self._doubt(self._stray(point if commas == count or not decimals else comma, cell))
+                self.doubt = self._doubt(self._stray(point if commas == count or not decimals else comma, cell))
         if reading is None or self.code or self.doubt:
             return column
         self.blanked = filled - count, word
@@ -125,18 +174,16 @@ class TextColumn:
     def _grouped(self, mark: str) -> str:
         return self._like(f"[-+]?[1-9][0-9]{{0,2}}[{mark}][0-9]{{3}}")
 
-    def doubt_points(self) -> None:
-        """Where decimals take a comma, 1.200 may be twelve hundred."""
+    def grouped_points(self) -> str | None:
+        """Where decimals take a comma, 1.200 may be twelve hundred. This is the doubt, if so."""
         grouped = self._grouped(".")
         example, others = self._one(
             f"first({self.column}) FILTER ({grouped}), count(*) FILTER (contains({self.column}, '.') AND NOT {grouped})"
         )
-        if example and not others:
-            self._doubt(example)
+        return None if others else self._doubt(example)
 
-    def _doubt(self, example: str | None) -> None:
-        if example is not None:
-            self.doubt = (
-                f"{self._place} is mostly numbers, but holds {example!r}. "
-                "Write plain numbers, without units or thousands separators, or leave the column out with --exclude."
-            )
+    def _doubt(self, example: str | None) -> str | None:
+        return example and (
+            f"{self._place} is mostly numbers, but holds {example!r}. "
+            "Write plain numbers, without units or thousands separators, or leave the column out with --exclude."
+        )

@@ -9,20 +9,17 @@ from os.path import basename, realpath
 import pyarrow as pa
 
 from jaxeval.archive.columns import is_numeric
-from jaxeval.archive.csv_header import Header
-from jaxeval.archive.csv_tables import Converter, Hints, read_header
+from jaxeval.archive.csv_header import Header, Hints, read_header
 from jaxeval.archive.ipc import ipc_part
 from jaxeval.archive.parquet import Footers
 from jaxeval.archive.part import Layout, Part, fold
 from jaxeval.archive.paths import ARROW, CSV, PARQUET, Found, find_files, partition_keys, without_suffix
 from jaxeval.archive.shelves import Scratch
-from jaxeval.archive.sql import database
 from jaxeval.archive.stores import shown
 from jaxeval.errors import InputError, listing
 
 #: The column that holds each file's name, for `--group file`.
 FILE = "file"
-_CSV_MEMORY = 600_000_000
 #: Footers are read on this many threads, or as many as there are cores; a store's mostly wait.
 _LOCAL_THREADS, _STORE_THREADS = 4, 32
 _NO_FORMAT = "not Parquet, Arrow IPC or CSV"
@@ -151,8 +148,9 @@ class Files:
     def _text(self, found: Sequence[Found], columnar: Sequence[Part]) -> list[Part]:
         if not found:
             return []
-        with database(_CSV_MEMORY, pa.cpu_count()) as (connection, folder):
-            converter = Converter(connection, folder, self._scratch, self._hints)
+        from jaxeval.archive.csv_tables import converting  # Arrow's compute functions are slow to import.
+
+        with converting(self._scratch, self._hints) as converter:
             parts = [
                 converter.part(each.file, header, self._keys(each)) for each, header in self._headers(found, columnar)
             ]

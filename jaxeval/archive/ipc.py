@@ -14,17 +14,18 @@ from jaxeval.archive.stores import File, blaming
 _READ_CELLS = 8_000_000
 
 
-def _batches(file: File, groups: range | None, fields: list[int]) -> list[pa.RecordBatch]:
-    """The format has no checksums, so offsets and indices are checked before anything follows them."""
-    with blaming(file.name, ARROW), file.open() as source:
-        reader = pa.ipc.open_file(source, options=pa.ipc.IpcReadOptions(included_fields=fields, use_threads=False))
-        batches = list(map(reader.get_batch, range(reader.num_record_batches) if groups is None else groups))
-        return list(map(_checked, batches))
-
-
 def _checked(batch: pa.RecordBatch) -> pa.RecordBatch:
+    """The format has no checksums, so offsets and indices are checked before anything follows them."""
     batch.validate(full=True)
     return batch
+
+
+def _batches(file: File, groups: range | None, fields: list[int]) -> Iterator[pa.RecordBatch]:
+    """They are copies, because Arrow reads even a few columns into a buffer that has room for all."""
+    with blaming(file.name, ARROW), file.open(mapped=False) as source:
+        reader = pa.ipc.open_file(source, options=pa.ipc.IpcReadOptions(included_fields=fields, use_threads=False))
+        for group in range(reader.num_record_batches) if groups is None else groups:
+            yield pa.concat_batches([_checked(reader.get_batch(group))])
 
 
 class IpcPart(Part):
@@ -50,6 +51,7 @@ def ipc_part(file: File, keys: dict[str, str | None], scratch: Scratch) -> Part:
         else:  # The stream format has no index of its batches.
             source.seek(0)
             reader = pa.ipc.open_stream(source)
-            part = ScratchPart(file.name, keys, reader.schema, map(_checked, reader), scratch)
+            stored = scratch.put_all(map(_checked, reader), len(reader.schema))
+            part = ScratchPart(file.name, keys, reader.schema, scratch, *stored)
     part.version = (*file.version, *keys.items())
     return part

@@ -5,6 +5,7 @@ import socket
 import threading
 import zlib
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext, suppress
 from functools import cached_property, lru_cache
 from itertools import groupby, starmap
@@ -39,7 +40,7 @@ _NANOSECONDS = {"milliseconds": 10**6, "microseconds": 10**3, "nanoseconds": 1}
 
 
 def _open(source: Any, footer: pq.FileMetaData | None, **options: Any) -> pq.ParquetReader:
-    reader = pq.ParquetReader()
+    reader, options = pq.ParquetReader(), {"pre_buffer": False} | options
     reader.open(source, metadata=footer, coerce_int96_timestamp_unit="us", page_checksum_verification=True, **options)
     return reader
 
@@ -53,6 +54,15 @@ def _reader(file: File, footer: pq.FileMetaData | None) -> Iterator[pq.ParquetRe
 def _read_whole(file: File, footer: pq.FileMetaData | None) -> pq.ParquetReader:
     with file.open(mapped=False) as source:
         return _open(pa.BufferReader(source.read_buffer(file.size)), footer)
+
+
+def _ahead(tables: Iterator[pa.Table]) -> Iterator[pa.Table]:
+    """Decodes the next while this one is in use, for a task that has the cores to itself."""
+    with ThreadPoolExecutor(1) as pool:
+        coming = pool.submit(next, tables, None)
+        while (table := coming.result()) is not None:
+            coming = pool.submit(next, tables, None)
+            yield table
 
 
 def _end(file: File) -> tuple[int, int]:
@@ -142,6 +152,12 @@ class ParquetPart(Part):
 
     def read(self, groups: range, names: Sequence[str], *, threads: bool) -> Iterator[pa.ChunkedArray]:
         rows = sum(self.groups[groups.start : groups.stop])
+        tables = self._tables(groups, rows, names, threads)
+        for table in _ahead(tables) if threads and rows * len(names) > 16 * _READ_CELLS else tables:
+            yield from table.columns
+            del table  # The next one can then reuse its memory.
+
+    def _tables(self, groups: range, rows: int, names: Sequence[str], threads: bool) -> Iterator[pa.Table]:
         column_bytes = self.file.size * rows / sum(self.groups) / len(self.leaves)
         step = max(_READ_CELLS // rows, 8 if threads else 1)
         stretch = max(int(_MAP_BYTES / column_bytes), step)
@@ -153,7 +169,7 @@ class ParquetPart(Part):
             with blaming(self.name, PARQUET), _reader(self.file, footer) as reader:
                 footer = reader.metadata
                 for start in range(0, len(mapped), step):
-                    yield from self._decode(reader, groups, mapped[start : start + step], threads).columns
+                    yield self._decode(reader, groups, mapped[start : start + step], threads)
 
     def table(self, groups: range, names: Sequence[str], readers: dict[Part, Any]) -> pa.Table | None:
         if self.file.size > _SMALL_BYTES:

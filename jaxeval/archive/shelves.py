@@ -6,39 +6,63 @@ import threading
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache, lru_cache
-from typing import Any, NamedTuple
+from typing import IO, Any, NamedTuple
 
 import pyarrow as pa
 
 from jaxeval.archive.nested import lengths_of, vectors
 from jaxeval.archive.part import Layout, Part
 
-#: Where a column lies, and its type.
-_Place = tuple[int, int, pa.DataType]
+#: A file takes one write at a time, so threads spread theirs over this many.
+_FILES = 4
+
+
+class Place(NamedTuple):
+    """Where a column lies."""
+
+    file: IO[bytes]
+    start: int
+    size: int
+
+    def get(self) -> pa.ChunkedArray:
+        stored, done = pa.allocate_buffer(self.size), 0
+        while done < self.size:
+            done += os.preadv(self.file.fileno(), [memoryview(stored)[done:]], self.start + done)
+        return pa.ipc.open_stream(stored).read_all().column(0)
 
 
 class Scratch:
+    """Its places can be read for as long as it lives."""
+
     def __init__(self) -> None:
-        self._file, self._lock, self._size = tempfile.TemporaryFile(), threading.Lock(), 0  # noqa: SIM115
-        weakref.finalize(self, self._file.close)
+        self._lock, self._files, self._sizes, self._turn = threading.Lock(), list[IO[bytes]](), [0] * _FILES, 0
 
-    def put(self, column: pa.ChunkedArray) -> _Place:
-        sink = pa.BufferOutputStream()
-        with pa.ipc.new_stream(sink, pa.schema([("", column.type)])) as writer:
-            writer.write_table(pa.table([column], [""]))
-        stored = sink.getvalue()
+    def _room(self, size: int) -> Place:
         with self._lock:
-            start, self._size = self._size, self._size + stored.size
-        done = 0
-        while done < stored.size:
-            done += os.pwrite(self._file.fileno(), stored[done:], start + done)
-        return start, stored.size, column.type
+            if (turn := self._turn) == len(self._files):
+                self._files.append(tempfile.TemporaryFile())  # noqa: SIM115
+                weakref.finalize(self, self._files[turn].close)
+            self._turn, self._sizes[turn] = (turn + 1) % _FILES, self._sizes[turn] + size
+            return Place(self._files[turn], self._sizes[turn] - size, size)
 
-    def get(self, place: _Place) -> pa.ChunkedArray:
-        stored, done = pa.allocate_buffer(place[1]), 0
-        while done < stored.size:
-            done += os.preadv(self._file.fileno(), [memoryview(stored)[done:]], place[0] + done)
-        return pa.ipc.open_stream(stored).read_all().column(0)
+    def put(self, column: pa.Array | pa.ChunkedArray) -> Place:
+        sink, table = pa.BufferOutputStream(), pa.table([column], [""])
+        with pa.ipc.new_stream(sink, table.schema) as writer:
+            writer.write_table(table)
+        stored, done = sink.getvalue(), 0
+        place = self._room(stored.size)
+        while done < place.size:
+            done += os.pwrite(place.file.fileno(), stored[done:], place.start + done)
+        return place
+
+    def put_all(self, batches: Iterable[pa.RecordBatch], width: int) -> tuple[list[int], list[list[Place]]]:
+        """The rows of each batch, and for each column its place in each."""
+        groups, places = [], [list[Place]() for _ in range(width)]
+        for batch in batches:
+            groups.append(batch.num_rows)
+            for own, column in zip(places, batch.columns, strict=False):
+                own.append(self.put(column))
+        return groups, places
 
 
 class ScratchPart(Part):
@@ -47,19 +71,21 @@ class ScratchPart(Part):
     travels = False
 
     def __init__(
-        self, name: str, keys: dict[str, str | None], schema: pa.Schema, batches: Iterable[Any], scratch: Scratch
+        self,
+        name: str,
+        keys: dict[str, str | None],
+        schema: pa.Schema,
+        scratch: Scratch,
+        groups: list[int],
+        places: list[list[Place]],
     ) -> None:
-        self.name, self.keys, self._scratch, self.groups = name, keys, scratch, []
-        self._places: dict[str, list[_Place]] = {name: [] for name in schema.names}
-        for batch in batches:
-            self.groups.append(batch.num_rows)
-            for own, column in zip(schema.names, batch.columns, strict=True):
-                self._places[own].append(scratch.put(pa.chunked_array([column])))
+        self.name, self.keys, self._scratch, self.groups = name, keys, scratch, groups
+        self._places = dict(zip(schema.names, places, strict=True))
         self.layout = Layout.of(schema, name, lengths_of(vectors(schema), self.peek), keys)
 
     def read(self, groups: range, names: Sequence[str], *, threads: bool) -> Iterator[pa.ChunkedArray]:
         for name in names:
-            columns = map(self._scratch.get, self._places[name][groups.start : groups.stop])
+            columns = map(Place.get, self._places[name][groups.start : groups.stop])
             yield pa.chunked_array([chunk for column in columns for chunk in column.chunks])
 
 
@@ -69,7 +95,7 @@ class _Shelf:
     def __init__(self) -> None:
         self.scratch = Scratch()
         self._locks: dict[str, threading.Lock] = {}
-        self.places: dict[str, list[_Place]] = {}
+        self.places: dict[str, list[Place]] = {}
 
     def fill(self, names: Sequence[str], slices: Callable[[str], Iterable[pa.ChunkedArray]]) -> None:
         for wait in (False, True):  # First the columns that no other task is at.
@@ -112,4 +138,4 @@ class Slice(NamedTuple):
     def read(self, part: Part, group: int, names: Sequence[str]) -> Iterator[pa.ChunkedArray]:
         shelf = self.shelves.get(part.version, group, self.rows)
         shelf.fill(names, lambda name: part.slices(group, name, self.rows))
-        return (shelf.scratch.get(shelf.places[name][self.number]) for name in names)
+        return (shelf.places[name][self.number].get() for name in names)

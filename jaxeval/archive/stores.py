@@ -13,7 +13,8 @@ import pyarrow as pa
 from jaxeval.errors import InputError
 
 #: Keys come before the `@`, and may hold slashes. Options, which may be tokens, come after the `?`.
-_URI = re.compile(r"(?P<scheme>[A-Za-z][\w+.-]+)://(?P<keys>[^/:]*:.*@)?(?P<path>.*?)(?P<options>\?\w+=.*)?", re.DOTALL)
+_URI = re.compile(r"(?P<scheme>[A-Za-z][\w+.-]+)://(?P<keys>[^/:]*:(?!\d{1,5}/).*@)?(?P<path>.*?)(?P<options>\?\w+=.*)?", re.DOTALL)
+_REFUSAL = re.compile("AWS Error|google::cloud|Azure Error")
 
 
 def shown(name: str) -> str:
@@ -54,8 +55,10 @@ def blaming(place: str, form: str) -> Iterator[None]:
         cause = "permission denied" if isinstance(error, PermissionError) else "it is gone"
         raise InputError(f"Cannot read {place}: {cause}. Check the path and its permissions.") from error
     except (pa.ArrowException, OSError, ValueError) as error:
+        if _REFUSAL.search(cause := " ".join(str(error).split())):
+            raise InputError(f"Cannot read {place}: {cause}. Check the connection and the credentials.") from error
         raise InputError(
-            f"Cannot read {place}: it is damaged or not {form} ({' '.join(str(error).split())}). "
+            f"Cannot read {place}: it is damaged or not {form} ({cause}). "
             f"Restore the file, save it as {form}, or leave it out."
         ) from error
 

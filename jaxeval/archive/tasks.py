@@ -165,7 +165,7 @@ def _held(piece: Piece, target: int, longest: int, shelves: Shelves) -> Iterator
     """Cut to `target` rows. A stored group of over `longest` rows is sliced, which costs a trip through TMPDIR."""
     for each in piece.cut(target):
         if each.stored > longest and each.part.version and not each.slice:
-            count = -(-each.stored // target)
+            count = -(-2 * each.stored // target)
             yield from each.sliced(Slice(shelves, -(-each.stored // count)))
         else:
             yield each

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from jaxeval.archive.archive import Archive, open_archive
 from jaxeval.archive.clock import Clock
 from jaxeval.archive.columns import distinct_text
-from jaxeval.archive.csv_tables import Hints
+from jaxeval.archive.csv_header import Hints
 from jaxeval.archive.files import stem
 from jaxeval.archive.groups import NO_GROUP, Groups
 from jaxeval.archive.tasks import Task, plan

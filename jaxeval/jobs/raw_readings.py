@@ -10,7 +10,7 @@ import pyarrow as pa
 from jaxeval.archive.archive import Archive
 from jaxeval.archive.clock import Clock, epoch_unit
 from jaxeval.archive.columns import numbers, texts, to_arrow
-from jaxeval.archive.csv_types import SECONDS
+from jaxeval.archive.csv_header import SECONDS
 from jaxeval.archive.features import Names, choose_features
 from jaxeval.archive.groups import NO_GROUP, Groups, Members
 from jaxeval.archive.labels import Labels

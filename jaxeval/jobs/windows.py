@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from jaxeval.archive.archive import Where, fold, open_archive
 from jaxeval.archive.columns import numbers, to_arrow
-from jaxeval.archive.csv_tables import Hints
+from jaxeval.archive.csv_header import Hints
 from jaxeval.archive.features import Names, choose_features
 from jaxeval.archive.files import FILE
 from jaxeval.archive.labels import Positive, labels_of
@@ -71,7 +71,7 @@ def windows(
     if timezone is not None:
         check_zone(timezone)
     step, threads = round(seconds * 1e6), thread_count(threads)
-    hints = Hints([time], [*filter(None, (group, metric or "metric", label))], time_format)
+    hints = Hints([time], [*filter(None, (group, metric or "metric"))], time_format, label)
     others = [os.path.expanduser(incidents)] if isinstance(incidents, str | os.PathLike) else []
     with database(budget_bytes(memory), threads) as (connection, _), Runner(threads, progress) as runner:
         archive, _ = open_archive(data, None, where, hints, by_file=fold(group or "") == FILE, others=others)
