@@ -148,7 +148,9 @@ def test_tables_with_a_log_are_refused(mark, write, tmp_path):
         open_archive(tmp_path)
 
 
-@pytest.mark.parametrize(("where", "anywhere"), [(None, "cpu"), ("a > -1", "cpu"), ("a > -1", "processes-cpu")], indirect=["anywhere"])
+@pytest.mark.parametrize(
+    ("where", "anywhere"), [(None, "cpu"), ("a > -1", "cpu"), ("a > -1", "processes-cpu")], indirect=["anywhere"]
+)
 def test_a_long_row_group_is_held_in_slices(where, windows, write, monkeypatch, anywhere):
     monkeypatch.setattr("jaxeval.archive.tasks._HELD_CELLS", 1800)
     table = windows()

@@ -13,7 +13,9 @@ import pyarrow as pa
 from jaxeval.errors import InputError
 
 #: Keys come before the `@`, and may hold slashes. Options, which may be tokens, come after the `?`.
-_URI = re.compile(r"(?P<scheme>[A-Za-z][\w+.-]+)://(?P<keys>[^/:]*:(?!\d{1,5}/).*@)?(?P<path>.*?)(?P<options>\?\w+=.*)?", re.DOTALL)
+_URI = re.compile(
+    r"(?P<scheme>[A-Za-z][\w+.-]+)://(?P<keys>[^/:]*:(?!\d{1,5}/).*@)?(?P<path>.*?)(?P<options>\?\w+=.*)?", re.DOTALL
+)
 _REFUSAL = re.compile("AWS Error|google::cloud|Azure Error")
 
 
