@@ -21,7 +21,8 @@ if TYPE_CHECKING:
     from jaxeval.jobs.estimator import GaussianDetector
     from jaxeval.jobs.fit import fit
     from jaxeval.jobs.model import Model, load
-    from jaxeval.jobs.run import RunResult, run
+    from jaxeval.jobs.run import run
+    from jaxeval.jobs.run_result import RunResult
     from jaxeval.jobs.score import ScoreResult, score
     from jaxeval.jobs.sweep import sweep, sweep_scores
     from jaxeval.jobs.sweep_result import SweepResult
@@ -68,7 +69,8 @@ _HOMES = {
     "jobs.estimator": ["GaussianDetector"],
     "jobs.fit": ["fit"],
     "jobs.model": ["Model", "load"],
-    "jobs.run": ["RunResult", "run"],
+    "jobs.run": ["run"],
+    "jobs.run_result": ["RunResult"],
     "jobs.score": ["ScoreResult", "score"],
     "jobs.sweep": ["sweep", "sweep_scores"],
     "jobs.sweep_result": ["SweepResult"],

@@ -25,15 +25,18 @@ def require_private(found: os.stat_result) -> None:
 
 
 class Hold:
-    """Makes `folder` if need be. Raises BlockingIOError if a live job has it, unless told to `wait`."""
+    """Makes `folder` if need be and `make` allows. Raises BlockingIOError if a job has it, unless told to `wait`."""
 
-    def __init__(self, folder: Path, *, private: bool = False, wait: bool = False) -> None:
+    def __init__(self, folder: Path, *, private: bool = False, wait: bool = False, make: bool = True) -> None:
         self.folder = folder
         #: None where the file system has no locks.
         self.lock: int | None = None
         while True:
-            with suppress(FileExistsError):
-                folder.mkdir(0o700 if private else 0o777)
+            if make:
+                with suppress(FileExistsError):
+                    folder.mkdir(0o700 if private else 0o777)
+            else:
+                folder.lstat()
             if sys.platform == "win32":
                 return
             with suppress(FileNotFoundError):  # Its last holder has just removed it.
@@ -87,7 +90,7 @@ def abandoned(folders: Iterable[Path]) -> Iterator[Hold]:
     """Those that no live job holds. Each is held until the next is asked for."""
     for folder in folders:
         try:
-            hold = Hold(folder)
+            hold = Hold(folder, make=False)
         except OSError:
             continue
         try:

@@ -35,6 +35,8 @@ _LEAST_LEAD = 0.01
 _DROP_INCIDENTS, _DROP_LEAD, _DROP_ROUNDS = 20, 0.05, 8
 #: A season that leaves less than this share of the variance gets a diagonal model, unless labels rule that out.
 _CYCLIC = 0.25
+#: The nats a window that a season must gain, since a model with one cannot score without the time.
+_SEASON_GAIN = 0.5
 
 
 def tried_kinds(features: int) -> list[str]:
@@ -116,7 +118,8 @@ class _Candidate:
         mean, error = gain(
             self.likelihoods, other.likelihoods, np.arange(count) * _BLOCKS // max(count, 1), drifting=True
         )
-        return mean > max(2 * error, LEAST_GAIN)
+        seasonal = self.density.shaping.season and not other.density.shaping.season
+        return mean > max(2 * error, _SEASON_GAIN if seasonal else LEAST_GAIN)
 
     def row(self, best: "_Candidate | None", chosen: bool) -> Summary:
         dropped = len(self.judges.base.features) - len(self.density.shaping.features)
