@@ -81,6 +81,8 @@ def test_lists_of_unequal_length_are_no_vector(write, tmp_path):
         with pytest.raises(InputError, match=r"a\.parquet.*b\.parquet|b\.parquet.*a\.parquet"):
             jaxeval.fit(tmp_path / "d")
     assert jaxeval.fit(tmp_path / "d", exclude="v").features == ["x"]
+    with pytest.raises(InputError, match="shorter vector"):
+        jaxeval.fit(pa.table({"v": [[1], [2]]})).score(tmp_path / "d" / "a.parquet")
 
 
 def test_the_notes_say_how_files_differ(write, tmp_path):

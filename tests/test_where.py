@@ -97,6 +97,11 @@ def test_arrays_and_their_labels(convert, device):
     np.testing.assert_allclose(model.mean, x[(x[:, 0] > 0) & (x[:, 1] <= 1)].mean(axis=0))
 
 
+def test_fields_of_polars_structs():
+    data = pl.DataFrame({"s": [{"x": x, "level": level} for x, level in enumerate(["10", "", "2", None, "9"])]})
+    assert jaxeval.fit(data, where="s.level > 3").mean.tolist() == [2]
+
+
 def test_what_cannot_match_is_not_read(write, tmp_path):
     times = pd.date_range("2026-01-01", periods=40, freq="1D").to_numpy()
     path = write("host=a/0.parquet", {"time": times, "x": np.arange(40.0)}, row_group_size=10, use_dictionary=False)

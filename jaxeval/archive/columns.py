@@ -104,6 +104,12 @@ def numbers(columns: Sequence[Column], *, floats: bool = True) -> NDArray[Any]:
     return joined[:start]
 
 
+def empty_as_null(text: Any) -> Any:
+    import pyarrow.compute as pc
+
+    return pc.if_else(pc.binary_length(text).cast(pa.bool_()), text, pa.nulls(1, text.type)[0])
+
+
 def distinct_text(column: pa.ChunkedArray) -> tuple[list[Any], NDArray[np.intp]]:
     """A column's distinct values as text, with an empty one last for null, and each row's index into them."""
     plain = column if pa.types.is_integer(column.type) else cast(column, pa.large_string())

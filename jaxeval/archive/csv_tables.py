@@ -13,7 +13,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from jaxeval.archive.columns import is_text
+from jaxeval.archive.columns import empty_as_null, is_text
 from jaxeval.archive.csv_header import Header, Hints, text_of
 from jaxeval.archive.csv_types import COMMAS, ISO_TIMES, NOTHING, PLAIN, TextColumn
 from jaxeval.archive.part import Part, fold
@@ -35,8 +35,7 @@ _SERIAL, _TIME_NAMES = re.compile(r"[3-5]\d{4}([.,]\d+)?"), ("time", "timestamp"
 
 def _trimmed(text: Any) -> Any:
     """Null where nothing is left."""
-    text = pc.utf8_trim(text, " \u00a0\t")
-    return pc.if_else(pc.binary_length(text).cast(pa.bool_()), text, pa.nulls(1, text.type)[0])
+    return empty_as_null(pc.utf8_trim(text, " \u00a0\t"))
 
 
 def _example(text: Any) -> str | None:

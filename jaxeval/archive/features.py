@@ -127,6 +127,9 @@ def find_features(archive: Archive, features: Sequence[str], left_out: Iterable[
     vectors = {archive.parents[name] for name in used & archive.parents.keys() if name.endswith("]")}
     known = used.union(map(archive.find, left_out))
     if more := [name for name, parent in archive.parents.items() if parent in vectors and name not in known]:
-        archive.notes.append(f"The model was fitted on a shorter vector, and does not use {listing(more, 3)}.")
+        raise InputError(
+            f"{archive.name} has {listing(more, 3)}, but the model was fitted on a shorter vector. "
+            "Use data with vectors of that length, or fit again."
+        )
     archive.note_absent(columns)
     return columns

@@ -17,6 +17,7 @@ from jaxeval.archive.columns import (
     as_arrow,
     cast,
     distinct_text,
+    empty_as_null,
     instants,
     is_numeric,
     is_text,
@@ -42,7 +43,7 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 def _number(text: str) -> int | float | None:
     for read in (int, float):
         with suppress(ValueError):
-            return read({"true": "1", "false": "0"}.get(text.lower(), text))
+            return read({"true": "1", "false": "0", "yes": "1", "no": "0"}.get(text.lower(), text))
     return None
 
 
@@ -144,6 +145,8 @@ class Matcher:
     def _text(self, column: pa.ChunkedArray) -> Passed:
         (*values, _), index = distinct_text(column)
         distinct = pa.chunked_array([texts(values)])
+        if not self.by_text:  # Among numbers or times, empty text is missing.
+            distinct = empty_as_null(distinct)
         if self._sign.endswith("like"):
             passed = numbers([pc.match_like(distinct, self._wanted[0])], floats=False) == (self._sign == "like")
         elif self._as == "number":

@@ -146,5 +146,10 @@ def tables_of(
 def _only(column: Column, mask: NDArray[np.bool_]) -> Column:
     if not isinstance(column, pa.ChunkedArray):
         return column[mask]
-    viewed = pa.types.is_string_view(column.type) or pa.types.is_binary_view(column.type)  # Arrow cannot filter these.
-    return (cast(column, plain_type(column.type)) if viewed else column).filter(to_arrow(mask))
+    if not column.type.num_fields and not pa.types.is_dictionary(column.type):
+        column = cast(column, plain_type(column.type))
+    try:
+        return column.filter(to_arrow(mask))
+    except pa.ArrowNotImplementedError:  # For Polars' text inside a struct or list.
+        runs = np.flatnonzero(np.diff(mask, prepend=False, append=False)).reshape(-1, 2).tolist()
+        return pa.chunked_array([chunk for start, stop in runs for chunk in column[start:stop].chunks], column.type)
