@@ -16,7 +16,7 @@ Column: TypeAlias = "NDArray[Any] | pa.ChunkedArray"
 
 #: The Arrow types, by id, whose buffers NumPy can read.
 _DTYPES = {pa.from_numpy_dtype(dtype).id: dtype for dtype in map(np.dtype, "?bBhHiIqQefd")}
-_MICROSECONDS = {"s": 1e6, "ms": 1e3, "us": 1.0, "ns": 1e-3}
+NANOSECONDS = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
 
 
 def plain_type(kind: pa.DataType) -> pa.DataType:
@@ -134,7 +134,7 @@ def instants(column: Column) -> NDArray[np.float64]:
             if "zone offset" not in str(error):  # Arrow reads text with an offset only into a zoned type.
                 raise
             column = column.cast(pa.timestamp("us", "UTC"))
-    return numbers([column.cast(pa.int64())]) * _MICROSECONDS[column.type.unit]
+    return numbers([column.cast(pa.int64())]) * (NANOSECONDS[column.type.unit] / 1000)
 
 
 def to_arrow(values: NDArray[Any], present: NDArray[np.bool_] | None = None) -> pa.Array:

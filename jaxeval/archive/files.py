@@ -22,7 +22,7 @@ from jaxeval.errors import InputError, listing
 FILE = "file"
 #: Footers are read on this many threads, or as many as there are cores; a store's mostly wait.
 _LOCAL_THREADS, _STORE_THREADS = 4, 32
-_NO_FORMAT = "not Parquet, Arrow IPC or CSV"
+_NO_FORMAT, _EMPTY = "not Parquet, Arrow IPC or CSV", "empty"
 Keys = dict[str, str | None]
 
 
@@ -74,10 +74,14 @@ class Files:
         self._notes: list[str] = []
         #: The files that are not read, by the reason.
         self._unread: dict[str, list[str]] = {}
-        found, skipped = find_files(patterns), set(map(realpath, others))
-        found = [each for each in found if not (skipped and realpath(each.file.name) in skipped)]
-        found = [each for each in found if self._takes(each, _NO_FORMAT, each.form is not None)]
-        found = [each for each in found if self._takes(each, "empty", each.file.size > 0)]
+        found, skipped = [], set(map(realpath, others))
+        for each in find_files(patterns):
+            if skipped and realpath(each.file.name) in skipped:
+                continue
+            if each.form and each.file.size:
+                found.append(each)
+            else:
+                self._leave(each, _EMPTY if each.form else _NO_FORMAT)
         kept = [each for each in found if wanted is None or wanted(self._keys(each))]
         #: How many files were not opened, because of their keys.
         self.pruned = len(found) - len(kept)
@@ -102,10 +106,8 @@ class Files:
     def _scratch(self) -> Scratch:
         return Scratch()
 
-    def _takes(self, found: Found, reason: str, taken: bool) -> bool:
-        if not taken:
-            self._unread.setdefault(reason, []).append(found.file.name)
-        return taken
+    def _leave(self, found: Found, reason: str) -> None:
+        self._unread.setdefault(reason, []).append(found.file.name)
 
     def _keys(self, found: Found) -> Keys:
         return ({FILE: stem(found.file.name)} if self._by_file else {}) | partition_keys(found.file.name)
@@ -127,10 +129,6 @@ class Files:
         stored = [{fold(name) for name in each.types if name not in each.members} for each in layouts]
         for each in found:
             beside = bool(data) and not each.named
-            if not self._takes(
-                each, "another format has its name", not beside or without_suffix(each.file.name) not in stems
-            ):
-                continue
             try:
                 header = read_header(each.file, self._hints)
             except InputError:
@@ -139,10 +137,13 @@ class Files:
                 header = Header(0, ",", [], [])
             names = set(map(fold, header.names if header else ()))
             alike = names & set(map(fold, self._hints.times)) or any(2 * len(names & own) > len(own) for own in stored)
-            if self._takes(each, "empty", header is not None) and self._takes(
-                each, "its columns are not those of the other formats", not beside or bool(alike)
-            ):
-                assert header
+            if header is None:
+                self._leave(each, _EMPTY)
+            elif beside and without_suffix(each.file.name) in stems:
+                self._leave(each, "another format has its name")
+            elif beside and not alike:
+                self._leave(each, "its columns are not those of the other formats")
+            else:
                 yield each, header
 
     def _text(self, found: Sequence[Found], columnar: Sequence[Part]) -> list[Part]:

@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from jaxeval.archive.columns import (
+    NANOSECONDS,
     Column,
     as_arrow,
     cast,
@@ -36,7 +37,6 @@ _ORDERS: dict[str, Callable[[Any, Any], Any]] = {
     ">": operator.gt,
     ">=": operator.ge,
 }
-_NANOSECONDS = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
@@ -134,7 +134,7 @@ class Matcher:
         wanted = self._wanted
         if self._as == "time":
             column = column if pa.types.is_timestamp(self._kind) else column.cast(pa.timestamp("ms"))
-            unit = _NANOSECONDS[column.type.unit]
+            unit = NANOSECONDS[column.type.unit]
             column, wanted = column.cast(pa.int64()), [each / unit if each % unit else each // unit for each in wanted]
         found = []
         for values, present in (values_of(chunk) for chunk in column.chunks if len(chunk)):
