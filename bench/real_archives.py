@@ -1,6 +1,6 @@
 """Awkward archives against the standard benchmark, and many small files against Polars.
 
-Linux only. At full size it writes 12 GB to $TMPDIR/jaxeval-bench. ROWS=20000 in the environment gives a smoke test.
+Linux only. At full size it writes 13 GB to $TMPDIR/jaxeval-bench. ROWS=20000 in the environment gives a smoke test.
 """
 
 import os

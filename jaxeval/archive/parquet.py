@@ -159,8 +159,9 @@ class ParquetPart(Part):
 
     def _tables(self, groups: range, rows: int, names: Sequence[str], threads: bool) -> Iterator[pa.Table]:
         column_bytes = self.file.size * rows / sum(self.groups) / len(self.leaves)
-        step = max(_READ_CELLS // rows, 8 if threads else 1)
-        stretch = max(int(_MAP_BYTES / column_bytes), step)
+        step = max(_READ_CELLS // rows, min(8, 2 * pa.cpu_count()) if threads else 1)
+        # Very long columns take much memory once decoded, so each call maps only its own.
+        stretch = max(int(_MAP_BYTES / column_bytes), step) if rows <= 2 * _READ_CELLS else step
         if self.file.system:
             step = stretch = max(int(_FETCH_BYTES / max(column_bytes, rows)), 1)
         footer = self.footer
