@@ -7,7 +7,7 @@ demo: .venv/.installed
 	$(BIN)/jaxeval run data --label fault --out out/demo
 
 test: .venv/.test
-	$(BIN)/pytest -q
+	$(BIN)/pytest -q -n 2 --dist loadfile
 
 lint: .venv/.lint
 	$(BIN)/ruff check .

@@ -38,7 +38,7 @@ def only(data, rows):
 
 
 def alerts_of(data, tmp_path, **options):
-    result = jaxeval.backtest(data, out=tmp_path / "out", **FLEET | options)
+    result = jaxeval.backtest(data, out=tmp_path / "out", report=False, **FLEET | options)
     return result, pq.read_table(tmp_path / "out" / "alerts.parquet")
 
 

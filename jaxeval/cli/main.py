@@ -210,7 +210,7 @@ def backtest(
     refit_every: Annotated[str, Option(metavar="1d", help="The length of a period.")] = "1d",
     label: o.MaybeLabel = None,
     choose: o.Choose = BACKTEST_RULE,
-    out: Annotated[str | None, text("DIR", "Where to write the latest model, the summary and the alerts.")] = None,
+    out: Annotated[str | None, text("DIR", "Where to write the latest model, summary, alerts and report.")] = None,
     train_span: Annotated[str | None, text("28d", "Fit on this much of the past. Default: all of it.")] = None,
     choose_span: Annotated[
         str | None, text("7d", "Choose thresholds on this much. Default: 7d, or 28d for a rule that needs labels.")

@@ -30,7 +30,7 @@ from jaxeval.jobs.judging import Judging
 from jaxeval.jobs.model import feature_columns
 from jaxeval.jobs.recipe import Recipe
 from jaxeval.jobs.run_inputs import RunInputs
-from jaxeval.jobs.run_result import RunResult as RunResult
+from jaxeval.jobs.run_result import RunResult
 from jaxeval.jobs.shown import with_report, write_results
 from jaxeval.jobs.source import Reader, Source, name_counts
 from jaxeval.jobs.split import PARTS, TEST, TRAIN, VALIDATION, Split, random_split, whole
