@@ -184,11 +184,12 @@ class Runs:
 class Tally:
     """Gathers tasks' scores, and spills them as sorted runs whenever the sorter is full."""
 
-    def __init__(self, sorter: Sorter) -> None:
+    def __init__(self, sorter: Sorter, room: int = 0) -> None:
+        """The first runs stay in memory, up to `room` bytes."""
         self.healthy, self.faults, self.unverified = Runs(), Runs(), Runs()
         self.types: dict[str, Runs] = {}
         self.unscored = self.unscored_faults = 0
-        self.spill = Spill()
+        self.spill = Spill(room)
         self._sorter = sorter
 
     def add(self, batch: Any) -> None:

@@ -1,7 +1,8 @@
 """Walking sorted runs by score range, a bounded number of scores at a time. Ties are never split."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +20,8 @@ _CACHED_SCORES = 1 << 15
 #: Past this many runs a segment grows with them, so that it still reads a useful length of each.
 _RUNS_PER_SEGMENT = 256
 _PIVOTS_AT_ONCE = 256
+#: Up to this many runs may be searched where they lie. A search costs as much as sorting the second so many scores.
+_OPEN_RUNS, _SORTS_A_SEARCH = 16, 8
 _GOLDEN = 0.6180339887
 
 
@@ -34,34 +37,57 @@ class Points(NamedTuple):
         return Points(self.last[which], self.following[which], self.tp[which], self.fp[which])
 
 
+def _merged(pieces: Iterable[Scores], count: int) -> Scores:
+    values, filled = np.empty(count), 0
+    for piece in pieces:
+        values[filled : (filled := filled + len(piece))] = np.asarray(piece)
+    values.sort()
+    return values
+
+
 @dataclass(frozen=True)
 class Side:
-    """One class within a segment. Each of the sorted `values` stands for `repeat` windows."""
+    """One class within a segment, in sorted parts. Each value stands for `repeat` windows."""
 
-    values: Scores
+    parts: Sequence[Scores]
     before: int
     repeat: int = 1
 
+    def __len__(self) -> int:
+        return sum(map(len, self.parts))
+
+    @cached_property
+    def values(self) -> Scores:
+        return self.parts[0] if len(self.parts) == 1 else _merged(self.parts, len(self))
+
+    def _searched(self, scores: Scores) -> Sequence[Scores]:
+        """For a few scores, searching each part is quicker than merging them."""
+        return self.parts if len(scores) * len(self.parts) * _SORTS_A_SEARCH < len(self) else [self.values]
+
     def below(self, scores: Scores, upto: Counts) -> Counts:
         """How many windows score under each of `scores`. That differs from `upto` only at a tie."""
+        if len(parts := self._searched(scores)) > 1:
+            return self.before + np.sum([part.searchsorted(scores) for part in parts], axis=0)
         counts = upto.copy()
-        if len(self.values):
+        if len(self):
             tied = self.values[(upto - self.before) // self.repeat - 1] == scores
             counts[tied] = self.before + self.values.searchsorted(scores[tied]) * self.repeat
         return counts
 
     def upto(self, scores: Scores) -> tuple[Counts, Scores]:
         """How many windows score at most each of `scores`, and the next value here above it, or NaN."""
-        index = self.values.searchsorted(scores, "right")
-        above = np.full(len(scores), np.nan)
-        inside = index.searchsorted(len(self.values))
-        above[:inside] = self.values[index[:inside]]
-        return self.before + index * self.repeat, above
+        counts, above = np.full(len(scores), self.before), np.full(len(scores), np.nan)
+        for part in self._searched(scores):
+            index = part.searchsorted(scores, "right")
+            inside = index.searchsorted(len(part))
+            np.fmin(above[:inside], part[index[:inside]], out=above[:inside])
+            counts += index * self.repeat
+        return counts, above
 
     def at_ranks(self, ranks: Counts) -> Scores:
         """The scores of those sorted ranks (from 0) that fall in this segment."""
-        first, stop = ranks.searchsorted([self.before, self.before + len(self.values) * self.repeat])
-        return self.values[(ranks[first:stop] - self.before) // self.repeat]
+        first, stop = ranks.searchsorted([self.before, self.before + len(self) * self.repeat])
+        return self.values[(ranks[first:stop] - self.before) // self.repeat] if first < stop else np.empty(0)
 
 
 def distinct(values: Scores) -> Scores:
@@ -92,7 +118,7 @@ class Segment:
 
     @property
     def first(self) -> float:
-        return float(np.concatenate([self.healthy.values[:1], self.faults.values[:1]]).min())
+        return float(np.concatenate([part[:1] for part in (*self.healthy.parts, *self.faults.parts)]).min())
 
     def points(self, scores: Scores) -> Points:
         """The curve points at sorted scores of this segment."""
@@ -109,14 +135,14 @@ class Segment:
 
     def finer(self) -> Iterator["Segment"]:
         """This segment in pieces that are small enough for `all_points`."""
-        if len(self.healthy.values) + len(self.faults.values) <= 2 * SEGMENT_SCORES:
+        if len(self.healthy) + len(self.faults) <= 2 * SEGMENT_SCORES:
             return iter([self])
         return self._pieces(SEGMENT_SCORES, SEGMENT_SCORES)
 
     def cached(self) -> Iterator["Segment"]:
         """This segment in pieces whose `fault_points` stay in a core's cache. One on a device stays whole."""
-        on_host = isinstance(self.healthy.values, np.ndarray) and isinstance(self.faults.values, np.ndarray)
-        if not on_host or len(self.faults.values) <= 2 * _CACHED_SCORES:
+        on_host = all(isinstance(part, np.ndarray) for part in (*self.healthy.parts, *self.faults.parts))
+        if not on_host or len(self.faults) <= 2 * _CACHED_SCORES:
             return iter([self])
         return self._pieces(None, _CACHED_SCORES)
 
@@ -152,16 +178,10 @@ class _Class(NamedTuple):
                 ranks[:, :, number] = np.column_stack([values.searchsorted(some), values.searchsorted(some, "right")])
             yield from ((under.tolist(), upto.tolist()) for under, upto in ranks)
 
-    def _between(self, starts: list[int], stops: list[int]) -> Scores:
-        if len(self.runs) == 1:
-            return self.runs[0]()[starts[0] : stops[0]]
-        values, filled = np.empty(sum(stops) - sum(starts)), 0
-        for run, start, stop in zip(self.runs, starts, stops, strict=True):
-            if stop > start:  # One run at a time, since each spilled one holds a file descriptor while in use.
-                values[filled : filled + stop - start] = np.asarray(run()[start:stop])
-                filled += stop - start
-        values.sort()
-        return values
+    def _between(self, starts: list[int], stops: list[int]) -> list[Scores]:
+        pieces = (run()[start:stop] for run, start, stop in zip(self.runs, starts, stops, strict=True) if stop > start)
+        # Many are taken one at a time, since each spilled one holds a file descriptor while in use.
+        return list(pieces) if len(self.runs) <= _OPEN_RUNS else [_merged(pieces, sum(stops) - sum(starts))]
 
     def sides(self, pivots: Scores) -> Iterator[Side]:
         """Alternately the scores between two pivots and the ties at a pivot, which are counted and not read."""
@@ -169,7 +189,7 @@ class _Class(NamedTuple):
         for step, (under, upto) in enumerate(self._ranks(pivots)):
             yield Side(self._between(starts, under), self.before + sum(starts))
             ties = sum(upto) - sum(under)
-            yield Side(pivots[step : step + bool(ties)], self.before + sum(under), max(ties, 1))
+            yield Side([pivots[step : step + bool(ties)]], self.before + sum(under), max(ties, 1))
             starts = upto
         yield Side(self._between(starts, [len(run()) for run in self.runs]), self.before + sum(starts))
 
@@ -179,7 +199,7 @@ def _cut(classes: Sequence[_Class], following: float) -> Iterator[Segment]:
     pivots = distinct(samples[_SAMPLES::_SAMPLES])
     held = None
     for segment in map(Segment, *(each.sides(pivots) for each in classes)):
-        if len(segment.healthy.values) or len(segment.faults.values):
+        if len(segment.healthy) or len(segment.faults):
             if held:
                 yield replace(held, following=segment.first)
             held = segment

@@ -43,7 +43,10 @@ def new_tally(runner: Runner, source: Source, budget: int, shares: int = 1) -> T
     """For a source's scores, within one of `shares` equal parts of the budget or of half the free GPU memory."""
     device = runner.devices[0]
     if not device.keeps or source.reader.annotations:
-        return Tally(HostSorter(runner.sort, budget // shares))
+        # Scores that fit, but not twice over, are sorted in a few runs that all stay in memory.
+        own, size = budget // shares, 8 * source.archive.rows
+        fits = size <= 0.8 * own and not source.reader.annotations
+        return Tally(HostSorter(runner.sort, 2 * (own - size)), size) if fits else Tally(HostSorter(runner.sort, own))
     from jaxeval.curves.on_device import BYTES_PER_SCORE, DeviceSorter
 
     free = device.free_bytes()
