@@ -8,9 +8,10 @@ from numpy.typing import NDArray
 
 from jaxeval.curves.events import Events
 from jaxeval.curves.figures import Cells
-from jaxeval.curves.order import Track, by_number
+from jaxeval.curves.order import Track
 from jaxeval.curves.runs import WEIGHT, Group, Runs
 from jaxeval.curves.spill import Scores, Spill
+from jaxeval.numbering import by_number
 
 BLOCKS = 20
 #: The length of a burst of false alerts is measured where about this share of the healthy windows alert.

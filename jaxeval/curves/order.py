@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jaxeval.curves.spill import Spill, Stored
+from jaxeval.numbering import by_number
 
 #: Columns of some windows: `device` and `time`, and whatever else they carry.
 Track: TypeAlias = dict[str, NDArray[Any]]
@@ -14,12 +15,6 @@ Track: TypeAlias = dict[str, NDArray[Any]]
 CHUNK_ROWS = 1 << 21
 #: Merging up to this many sorted runs is quicker than sorting by digits.
 _MERGED_RUNS = 64
-
-
-def by_number(numbers: NDArray[Any], most: int) -> NDArray[np.intp]:
-    """A stable argsort of whole numbers under `most`. NumPy sorts 16 bits in linear time."""
-    order = numbers.astype(np.uint8 if most <= 256 else np.uint16).argsort(kind="stable")
-    return order if most <= 1 << 16 else order[(numbers[order] >> 16).astype(np.uint16).argsort(kind="stable")]
 
 
 def _rises(device: NDArray[Any], time: NDArray[Any]) -> bool:

@@ -51,16 +51,19 @@ def borrowed(moments: Moments, rows: NDArray[np.int64]) -> Diagonal:
     mean, variance = np.empty((2, len(spread), len(rows) + 1))
     need = _need(rows)
     extra = _VARIANCE_ROWS * need
-    for j, (count, own, squares) in enumerate(zip(moments.count, moments.mean, moments.squares, strict=True)):
-        n = np.maximum(count, 1)
-        doubt, between = need * within[j] / n, max(spread[j] - within[j], 0)
-        pull = doubt / np.maximum(within[j] / n + between, 1e-300)
-        mean[j, :-1] = own + pull * (whole.mean[j] - own)
+    step = (1 << 14) // len(rows) + 1  # A few features at a time stay in the cache.
+    for j in (slice(start, start + step) for start in range(0, len(spread), step)):
+        count, own, squares = (each[j] for each in moments.arrays)
+        n, centre, apart, inside = np.maximum(count, 1), whole.mean[j, None], spread[j, None], within[j, None]
+        doubt, between = need * inside / n, np.maximum(apart - inside, 0)
+        pull = doubt / np.maximum(inside / n + between, 1e-300)
         # Wider by the doubt about the mean and about the variance, so a small device alerts no more than a large one.
-        variance[j, :-1] = (squares + (extra + need) * within[j]) / (n + extra) * (1 + 3 * need / (n + extra))
-        variance[j, :-1] += doubt * (1 - pull)
-        absent = np.append(count == 0, True)
-        mean[j, absent], variance[j, absent] = whole.mean[j], spread[j]
+        wider = (squares + (extra + need) * inside) / (n + extra) * (1 + 3 * need / (n + extra)) + doubt * (1 - pull)
+        mean[j, :-1], variance[j, :-1] = (
+            np.where(count, own + pull * (centre - own), centre),
+            np.where(count, wider, apart),
+        )
+    mean[:, -1], variance[:, -1] = whole.mean, spread
     return Diagonal(mean, variance)
 
 

@@ -13,11 +13,14 @@ from jaxeval.density.blanks import still_blank
 from jaxeval.density.diagonal import Diagonal, standardised
 from jaxeval.density.moments import ANY_ORDER, Moments, totals
 from jaxeval.density.tiles import ONE_THREAD, Batching, Block, Floats, Tile, blocks, padded, power_of_two, tiles
+from jaxeval.numbering import by_number
 
 Columns = Iterator[NDArray[Any]]
 #: Fitting gathers each device's rows into slots and adds those up, which is five times quicker than scattering sums.
 #: A slot holds about a device's mean share of a task, in steps of this many rows and up to the second.
 _DEPTH_STEP, _MOST_DEPTH = 8, 64
+#: Up to this many cells are done in NumPy before a kernel would have started.
+HOST_CELLS = 500_000
 
 
 def slots_in(week_slots: Any, slots: int) -> Any:
@@ -79,7 +82,7 @@ def squares(
 @partial(jax.jit, static_argnames="holes", compiler_options=ONE_THREAD | ANY_ORDER)
 def _sums(
     block: Block, slots: jax.Array, filled: jax.Array, owners: jax.Array, pivots: jax.Array, *, holes: bool
-) -> list[list[jax.Array]]:
+) -> jax.Array:
     """For each column and slot, Σd and Σd² with d = x − pivot. With `holes`, over finite cells, then their count."""
     found, present = [], jnp.arange(slots.shape[1])[None, :] < filled[:, None]
     for x, own in zip(block, pivots, strict=True):
@@ -88,7 +91,8 @@ def _sums(
         use = present & jnp.isfinite(cells) if holes else present
         d = jnp.where(use, cells.astype(jnp.float64) - pivot[:, None], 0.0)
         found.append(list(totals([d, d * d, use.astype(jnp.float64)][: 2 + holes], axis=1)))
-    return found
+    # One array is fetched quicker than many. The barrier keeps the sums in loops of their own.
+    return jnp.array(jax.lax.optimization_barrier(found))
 
 
 def _rounded_up(count: int) -> int:
@@ -107,8 +111,40 @@ def _pivots(column: Any, leaders: NDArray[np.intp], rows: NDArray[np.intp], coun
     return found
 
 
+def _spread_out(own: Moments, counts: NDArray[np.intp]) -> Moments:
+    """From the places that have rows to all of them."""
+    if counts.all():
+        return own
+    found = Moments.empty((len(own.count), len(counts)))
+    for whole, some in zip(found.arrays, own.arrays, strict=True):
+        whole[:, counts > 0] = some
+    return found
+
+
 @np.errstate(over="ignore", invalid="ignore")
-def moments_by_device(
+def host_moments(values: Floats, places: Any, size: int) -> Moments:
+    """Of shape (features, size), from a matrix with a line for each feature. Each window has one of the `places`."""
+    every, values = np.bincount(places, minlength=size), values.take(by_number(places, size), axis=1)
+    counts, finite = every[every > 0], np.isfinite(values)
+    sums = partial(np.add.reduceat, indices=(starts := counts.cumsum() - counts), axis=1)
+    count = sums(finite, dtype=np.int64)
+    pivot = np.where(count, np.maximum.reduceat(np.where(finite, values, -np.inf), starts, axis=1), 0)
+    steps = np.where(finite, values - pivot.repeat(counts, axis=1), 0)
+    shift = sums(steps) / np.maximum(count, 1)
+    squares = sums(np.where(finite, steps - shift.repeat(counts, axis=1), 0) ** 2)
+    return _spread_out(Moments(count, pivot + shift, squares), every)
+
+
+def moments_by_place(columns: Columns, features: int, rows: Any, places: Any, size: int, batching: Batching) -> Moments:
+    """The same of some `rows` of a task's columns."""
+    if len(rows) * features <= HOST_CELLS:
+        return host_moments(np.array([np.asarray(each[rows]) for each in columns], np.float64), places, size)
+    counts, ordered = np.bincount(places, minlength=size), rows[by_number(places, size)]
+    return _spread_out(_by_kernel(columns, features, ordered, counts[counts > 0], batching), counts)
+
+
+@np.errstate(over="ignore", invalid="ignore")
+def _by_kernel(
     columns: Columns, features: int, rows: NDArray[np.intp], counts: NDArray[np.intp], batching: Batching
 ) -> Moments:
     """Of shape (features, devices). `rows` are those in use in order of device, `counts` (none 0) of each."""
@@ -135,7 +171,7 @@ def moments_by_device(
         table = np.pad(pivots, [(0, 0), (0, _rounded_up(len(counts)) - len(counts))])
 
         def add_up(holes: bool, cells: Block = cells, table: Floats = table) -> Floats:
-            sums = np.array(jax.device_get(_sums(cells, slots, filled, owners, table, holes=holes))).swapaxes(0, 1)
+            sums = np.asarray(_sums(cells, slots, filled, owners, table, holes=holes)).swapaxes(0, 1)
             return sums[:, :, : len(counts)] if len(device) == len(counts) else np.add.reduceat(sums, firsts, axis=2)
 
         sums = add_up(holes)

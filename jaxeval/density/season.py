@@ -10,7 +10,7 @@ from typing import Self
 
 import numpy as np
 
-from jaxeval.density.grouped import pooled_moments, slots_in
+from jaxeval.density.grouped import host_moments, pooled_moments, slots_in
 from jaxeval.density.moments import Moments
 from jaxeval.density.tiles import Floats
 
@@ -93,16 +93,8 @@ def fit_offsets(by_slot: Moments, days: float) -> tuple[Floats, Moments]:
     return offsets.reshape(shape), Moments(*(each.reshape(shape[:-1]) for each in left.arrays))
 
 
-@np.errstate(over="ignore", invalid="ignore")
 def sample_offsets(values: Floats, week_slots: Floats, season: str, days: float) -> Floats:
     """Of shape (features, slots), from a sample on the host."""
-    slots, found = slots_in(week_slots, SLOTS[season]), np.zeros((3, values.shape[1], SLOTS[season]))
-    if len(values):
-        order = slots.argsort(kind="stable")
-        present, starts = np.unique(slots[order], return_index=True)
-        finite = np.isfinite(values := values[order])
-        steps = np.where(finite, values - values[finite.argmax(axis=0), np.arange(values.shape[1])], 0)
-        steps = np.where(finite, steps - steps.sum(axis=0) / np.maximum(finite.sum(axis=0), 1), 0)
-        for sums, terms in zip(found, (finite.astype(np.float64), steps, steps * steps), strict=True):
-            sums[:, present] = np.add.reduceat(terms, starts).T
-    return _offsets(found[0], found[1], found[2], days)
+    if not len(values):
+        return np.zeros((values.shape[1], SLOTS[season]))
+    return fit_offsets(host_moments(values.T, slots_in(week_slots, SLOTS[season]), SLOTS[season]), days)[0]

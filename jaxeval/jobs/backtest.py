@@ -29,6 +29,7 @@ from jaxeval.jobs.judging import Judging
 from jaxeval.jobs.listing import Listing
 from jaxeval.jobs.recipe import Recipe
 from jaxeval.jobs.schedule import Schedule
+from jaxeval.jobs.scoring import map_on_samples
 from jaxeval.jobs.seasons import bound_cycle
 from jaxeval.jobs.shelf import Shelf
 from jaxeval.jobs.shown import with_report, write_results
@@ -138,14 +139,12 @@ def backtest(
         hardware.runner([archive]) as reading,
         Hardware(device, None, None, threads, False).runner([archive], *recipe.cost(base)) as runner,
     ):
-        source = tracking.bind(Source(archive, base.inputs, labels, reading))
+        source = tracking.bind(Source(archive, base.inputs, labels, reading).held())
         shelf = Shelf(source, reading, budget)
         calendar = Calendar(clock, schedule.edges(shelf.first, shelf.last, clock.wall), schedule)
         schedule.require(len(calendar.edges) - 1, archive.name)
-        guard, followings = (
-            Guard(schedule, len(shelf.names), budget // 8),
-            [Following(tracking, source, runner, budget // 4) for _ in range(2)],
-        )
+        guard = Guard(schedule, len(shelf.names), budget // 10)
+        followings = [Following(tracking, source, runner, budget // 20) for _ in range(2)]
         chooser = Chooser(judging.rule, judging.base_rate, tracking, source, shelf.names, runner, budget)
         history = History(recipe, base, source, clock, shelf.names, left_out, schedule.train)
         walk = Walk(schedule, base, shelf.names, history, guard, chooser, followings, runner, separate=separate)
@@ -155,11 +154,13 @@ def backtest(
             filled += 1
             del batches  # So that the shelf can let go of them.
         schedule.require(filled, archive.name)
+        pa.default_memory_pool().release_unused()  # What follows takes its memory from elsewhere.
         model = walk.refit(len(calendar.edges) - 1)
         assert model
         for following in followings:  # Steps that later windows have a say in would let them change earlier alerts.
             following.steps = chooser.steps
-        refitted, fixed = (Outcome(each, judging, calendar, runner, budget) for each in followings)
+        outcome = partial(Outcome, judging=judging, calendar=calendar, runner=runner, budget=budget)
+        refitted, fixed = map_on_samples(outcome, followings, runner.threads)
         source.check_positive(refitted.sweep.faults + model.card.windows["anomalous"], reading)
         used = runner.hardware() | {"workers": reading.hardware()["workers"]}
         held = dict(zip(shelf.names, guard.held.tolist(), strict=True))

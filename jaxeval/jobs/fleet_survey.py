@@ -2,8 +2,6 @@
 
 from dataclasses import dataclass, field, replace
 from functools import partial
-from itertools import islice
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,9 +9,8 @@ from numpy.typing import NDArray
 from jaxeval.archive.groups import Members
 from jaxeval.archive.labels import FAULT, Codes
 from jaxeval.archive.tasks import Task
-from jaxeval.curves.order import by_number
 from jaxeval.density.full import Products, products_of
-from jaxeval.density.grouped import Columns, moments_by_device, slots_in
+from jaxeval.density.grouped import HOST_CELLS, moments_by_place, slots_in
 from jaxeval.density.moments import Moments, moments_of
 from jaxeval.density.rows import Rows, columns_of
 from jaxeval.density.shaping import Shaping
@@ -26,6 +23,7 @@ from jaxeval.jobs.source import Reader, Source, count_classes
 from jaxeval.jobs.split import TRAIN, Deal, Split, draws
 from jaxeval.jobs.tallies import only
 from jaxeval.jobs.tracking import members_of
+from jaxeval.numbering import by_number
 
 #: The most devices × features (× slots of a season) in a model.
 MOST_CELLS = 50_000_000
@@ -72,33 +70,19 @@ class FleetTotals:
         return names, self.rows[order], Moments(*(each.take(order, axis=1) for each in self.moments.arrays))
 
 
-def by_slot(columns: Columns, features: int, slots: int, rows: Any, members: Members, batching: Batching) -> Moments:
-    """Of shape (features × slots, devices). The first column has the slots of the week, and `members` are of `rows`."""
-    size = slots * len(members.names)
-    cells = slots_in(next(columns)[rows], slots) * len(members.names) + members.places
-    counts, found = np.bincount(cells, minlength=size), Moments.empty((features, size))
-    own = moments_by_device(columns, features, rows[by_number(cells, size)], counts[counts > 0], batching)
-    if counts.all():
-        found = own
-    else:
-        for whole, some in zip(found.arrays, own.arrays, strict=True):
-            whole[:, counts > 0] = some
-    return Moments(*(each.reshape(features * slots, -1) for each in found.arrays))
-
-
 def totals_of(
     cells: Cells, shaping: Shaping, slots: int, use: NDArray[np.bool_], members: Members, batching: Batching
 ) -> FleetTotals:
     """The moments of the rows in `use`, by slot if there are `slots`. `members` are of those rows."""
     columns, width, counts = shaping.columns(columns_of(cells)), len(shaping.features), np.bincount(members.places)
-    features = islice(columns, bool(shaping.cycle), None)
-    if slots:
-        moments = by_slot(columns, width, slots, np.flatnonzero(use), members, batching)
-    elif len(counts) == 1:
-        moments = Moments(*(each[:, None] for each in moments_of(features, width, use, batching).arrays))
+    week = next(columns) if shaping.cycle else None
+    if len(counts) == 1 and not slots and counts[0] * width > HOST_CELLS:
+        moments = moments_of(columns, width, use, batching)
     else:
-        ordered = np.flatnonzero(use)[by_number(members.places, len(members.names))]
-        moments = moments_by_device(features, width, ordered, counts, batching)
+        rows, size = np.flatnonzero(use), max(slots, 1) * len(counts)
+        places = members.places + (slots_in(np.asarray(week)[rows], slots) * len(counts) if slots else 0)
+        moments = moments_by_place(columns, width, rows, places, size, batching)
+    moments = Moments(*(each.reshape(-1, len(counts)) for each in moments.arrays))
     return FleetTotals(np.zeros(3, np.int64), {name: n for n, name in enumerate(members.names)}, counts, moments)
 
 

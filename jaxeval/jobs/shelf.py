@@ -4,10 +4,10 @@ Tasks are read earliest first, a few columns at a time, and a period is handed o
 is in. So an archive in time order stays in memory, and any other waits on disk.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from itertools import pairwise
+from itertools import islice, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from jaxeval.archive.tasks import Task
 from jaxeval.archive.zones import Micros
-from jaxeval.curves.order import Track, by_number
+from jaxeval.curves.order import Track
 from jaxeval.curves.spill import Spill
 from jaxeval.density.rows import columns_of
 from jaxeval.density.tiles import LEAST_TILE_ROWS
@@ -24,9 +24,10 @@ from jaxeval.execution.runner import Runner
 from jaxeval.jobs.seasons import cells_of, to_micros
 from jaxeval.jobs.source import Reader, Source
 from jaxeval.jobs.tracking import members_of
+from jaxeval.numbering import by_number
 
 #: The cells that are read at once, and the most cells and rows in a batch.
-_BLOCK_CELLS, _BATCH_CELLS, _BATCH_ROWS = 1 << 22, 1 << 23, 1 << 17
+_BLOCK_CELLS, _BATCH_CELLS, _BATCH_ROWS = 1 << 21, 1 << 24, 1 << 17
 
 
 class Windows(NamedTuple):
@@ -54,9 +55,9 @@ def _micros(reader: Reader, task: Task) -> Micros:
     return to_micros(reader.clock.read(task), reader.clock)
 
 
-def _reach(reader: Reader, task: Task, _device: object) -> tuple[int, int, list[str]]:
+def _reach(reader: Reader, task: Task, _device: object) -> tuple[int, int, bool, list[str]]:
     times = _micros(reader, task)
-    return int(times.min()), int(times.max()), members_of(reader, task).names
+    return int(times.min()), int(times.max()), bool((times[1:] >= times[:-1]).all()), members_of(reader, task).names
 
 
 class _Read(NamedTuple):
@@ -66,12 +67,14 @@ class _Read(NamedTuple):
     columns: Sequence[str]
     #: Its share of the task, for the progress bar.
     rows: int
+    in_order: bool
 
 
 def _by_period(reader: Reader, edges: Micros, read: _Read, _device: object) -> Any:
-    task, times, order = read.task, _micros(reader, read.task), None
-    if not (times[1:] >= times[:-1]).all():
-        order = by_number(edges.searchsorted(times, "right"), len(edges) + 1)
+    task, periods, order = read.task, None, None
+    if not (read.in_order and read.columns):
+        periods = edges.searchsorted(_micros(reader, task), "right")
+        order = None if read.in_order else by_number(periods, len(edges) + 1)
     if read.columns:
         cells = cells_of(replace(reader, columns=read.columns), task, narrow=False)
         columns = [np.asarray(column) for column in columns_of(cells)]
@@ -85,7 +88,7 @@ def _by_period(reader: Reader, edges: Micros, read: _Read, _device: object) -> A
     names, places = members_of(reader, task)
     track: Track = {"time": reader.clock.read(task), "device": places, "code": reader.codes(task)}
     track["row"] = np.arange(task.start, task.start + task.rows)
-    starts = np.bincount(edges.searchsorted(times, "right"), minlength=len(edges)).cumsum()
+    starts = np.bincount(np.asarray(periods), minlength=len(edges)).cumsum()
     return names, starts, track if order is None else {name: each[order] for name, each in track.items()}
 
 
@@ -131,9 +134,10 @@ class Shelf:
     def __init__(self, source: Source, runner: Runner, budget: int) -> None:
         """The source's reader has a clock. Windows beyond `budget` bytes wait on disk."""
         self._source, self._runner, self._room, self._disk = source, runner, budget, Spill()
-        self._firsts, self.last, names = [], -(2**63), set[str]()
-        for first, last, own in runner.map(partial(_reach, source.reader), source.tasks, "Reading times"):
+        self._firsts, self._in_order, self.last, names = [], [], -(2**63), set[str]()
+        for first, last, in_order, own in runner.map(partial(_reach, source.reader), source.tasks, "Reading times"):
             self._firsts.append(first)
+            self._in_order.append(in_order)
             self.last = max(self.last, last)
             names.update(own)
             if source.reader.groups:
@@ -153,22 +157,30 @@ class Shelf:
         columns, step = self._source.columns, max(_BLOCK_CELLS // task.rows, 1)
         cuts = [*range(0, len(columns), step), len(columns)]
         shares = np.diff(np.array(cuts) * task.rows // len(columns)).tolist()
-        return [
-            _Read(task, [], 0),
-            *(_Read(task, columns[a:b], n) for (a, b), n in zip(pairwise(cuts), shares, strict=True)),
-        ]
+        blocks = zip(pairwise([0, *cuts]), [0, *shares], strict=True)
+        return [_Read(task, columns[a:b], share, self._in_order[task.index]) for (a, b), share in blocks]
 
-    def _shelve(self, found: Iterator[Any], blocks: int, numbers: dict[str, int]) -> _Shelved:
-        names, starts, track = next(found)
-        track["device"] = np.array([numbers[name] for name in names], np.int32)[track["device"]]
+    def _shelve(self, starts: NDArray[np.intp], track: Track, blocks: Iterable[Any]) -> _Shelved:
         shelved = _Shelved(starts, {})
         for name, values in track.items():
             shelved.track[name] = partial(_first_line, self._keep(shelved, values[None]))
-        for _ in range(blocks):
-            block = next(found)
+        for block in blocks:
             shelved.dtype = np.result_type(shelved.dtype, *{column.dtype for column in block})
             shelved.blocks.append(self._keep(shelved, block))
         return shelved
+
+    def _left(self, shelf: list[_Shelved], period: int) -> Iterator[_Shelved]:
+        """The tasks that reach into this period or later. Of one that is mostly done, only the rest stays in memory."""
+        for each in shelf:
+            done, rows = each.starts[[period, -1]]
+            if done < rows and not (each.held_bytes and 2 * done > rows):
+                yield each
+                continue
+            self._room += each.held_bytes
+            if done < rows:
+                track = {name: stored()[done:].copy() for name, stored in each.track.items()}
+                blocks = (np.array([column[done:] for column in each.blocks.pop(0)()]) for _ in range(len(each.blocks)))
+                yield self._shelve((each.starts - done).clip(0), track, blocks)
 
     def _batches(self, shelf: list[_Shelved], period: int) -> list[Batch]:
         spans = [(each, int(each.starts[period]), int(each.starts[period + 1])) for each in shelf]
@@ -198,13 +210,14 @@ class Shelf:
         begins = [*(edges.searchsorted(np.array(self._firsts)[order], "right") - 1).tolist(), len(edges) - 1]
         shelf: list[_Shelved] = []
         for own, (begin, whole) in zip(reads, pairwise(begins), strict=True):
-            shelf.append(self._shelve(found, len(own) - 1, numbers))
+            names, starts, track = next(found)
+            track["device"] = np.array([numbers[name] for name in names], np.int32)[track["device"]]
+            shelf.append(self._shelve(starts, track, islice(found, len(own) - 1)))
             for period in range(begin, whole):
                 if batches := self._batches(shelf, period):
                     yield period, batches
                 del batches
-                self._room += sum(each.held_bytes for each in shelf if each.starts[period + 1] == each.starts[-1])
-                shelf = [each for each in shelf if each.starts[period + 1] < each.starts[-1]]
+            shelf = list(self._left(shelf, whole))
         next(found, None)
 
 
