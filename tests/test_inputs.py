@@ -250,3 +250,11 @@ def test_label_as_a_partition_key(write, tmp_path):
     write("state=fault/a.parquet", {"x": [9.0]})
     write("state=healthy/a.parquet", {"x": [1.0, 3.0]})
     assert jaxeval.fit(tmp_path, label="state").mean.tolist() == [2]
+
+
+def test_the_parts_of_a_time_are_no_features_beside_it():
+    data = {"Month": [1, 2], "hour": [3, 4], "hours_up": [5.0, 7.0]}
+    timed = data | {"at": np.array(["2026-01-01", "2026-02-01"], "datetime64[s]")}
+    assert jaxeval.fit(data).features == list(data)
+    assert jaxeval.fit(timed).features == ["hours_up"]
+    assert jaxeval.fit(timed, features="hour,hours_up").features == ["hour", "hours_up"]

@@ -7,6 +7,7 @@ from fnmatch import fnmatchcase
 import pyarrow as pa
 
 from jaxeval.archive.archive import Archive, fold
+from jaxeval.archive.clock import time_columns
 from jaxeval.archive.columns import is_numeric, is_text
 from jaxeval.archive.memory import MemoryPart
 from jaxeval.archive.part import MOST_FEATURES
@@ -15,6 +16,7 @@ from jaxeval.errors import InputError, listing
 Names = str | Sequence[str] | None
 
 _IDENTIFIER = re.compile(r"(.*[_ .])?id|index|__index_level_\d+__|unnamed: \d+")
+_CALENDAR = re.compile(r"year|quarter|month|week|day|weekday|day[_ ]?of[_ ]?(week|year)|hour|minute")
 
 
 def match(archive: Archive, patterns: Names, option: str) -> dict[str, bool]:
@@ -54,6 +56,8 @@ def why_no_feature(archive: Archive, name: str) -> str | None:
         return archive.identifiers[name]
     if _IDENTIFIER.fullmatch(re.sub(r"\[\d+\]$", "", fold(name)) if name in archive.parents else fold(name)):
         return "identifier"
+    if _CALENDAR.fullmatch(fold(name)) and any(map(is_numeric, kinds)) and time_columns(archive):
+        return "part of the time"  # Every later month would be an anomaly.
     if not kinds:
         return "no values"
     if any(map(is_numeric, kinds)) or name in archive.unclear_numbers:

@@ -15,8 +15,6 @@ from jaxeval.summary import MARK
 
 PathLike = str | os.PathLike[str]
 
-#: Parquet files with these roles are results, not data.
-RESULT_ROLES = ("scores", "curve", "alerts", "audit")
 PART_NAME = re.compile(r"part-\d+\.parquet")
 _GROUP_ROWS = 1 << 17
 _GROUP_BYTES = 128 << 20

@@ -33,9 +33,5 @@ def database(memory: int, threads: int) -> Iterator[tuple[Any, Path]]:
                 raise
 
 
-def quoted(name: str) -> str:
-    return '"' + name.replace('"', '""') + '"'
-
-
 def literal(text: str) -> str:
     return "'" + text.replace("'", "''") + "'"

@@ -213,7 +213,7 @@ def backtest(
     out: Annotated[str | None, text("DIR", "Where to write the latest model, summary, alerts and report.")] = None,
     train_span: Annotated[str | None, text("28d", "Fit on this much of the past. Default: all of it.")] = None,
     choose_span: Annotated[
-        str | None, text("7d", "Choose thresholds on this much. Default: 7d, or 28d for a rule that needs labels.")
+        str | None, text("7d", "Choose thresholds on this much. Default: 7d, or more if the rule needs it.")
     ] = None,
     warm_up: Annotated[
         str | None, text("4d", "What comes before the first measured period. Default: about 4d.")

@@ -125,9 +125,7 @@ def backtest(
         time=clock.time,
         timezone=clock.zone,
     )
-    schedule = Schedule.of(
-        refit_every, warm_up, train_span, choose_span, settle, recipe.seasoning, on_faults=judging.rule.needs_labels
-    )
+    schedule = Schedule.of(refit_every, warm_up, train_span, choose_span, settle, recipe.seasoning, judging.rule)
     roles = tracking.roles(archive) | {labels.name if labels else None: "label"}
     columns, left_out = choose_features(archive, features, exclude, roles)
     base = replace(

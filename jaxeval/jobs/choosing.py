@@ -16,7 +16,7 @@ from jaxeval.archive.labels import FAULT, HEALTHY, UNVERIFIED
 from jaxeval.curves.course import Course
 from jaxeval.curves.curve import Curve, Followed
 from jaxeval.curves.gaps import ROUNDING
-from jaxeval.curves.order import Piece, Track
+from jaxeval.curves.order import Piece, Track, in_order
 from jaxeval.curves.rules import Rule, parse_rule
 from jaxeval.curves.runs import Classes, Group, HostSorter, Runs, Tally
 from jaxeval.curves.spill import Scores
@@ -72,11 +72,17 @@ class Chooser:
         self.steps: dict[str, float] = {}
 
     def add(self, period: int, track: Track, scores: Scores, held: NDArray[np.bool_]) -> None:
-        """Windows that are `held` out of the refits would push the threshold out beyond themselves."""
-        scores = np.where(held, np.nan, scores)
+        """Windows that are `held` out of the refits would push the threshold out beyond themselves, so they count as
+        unscored. But each run of them did page, and for a rule on pages it stands as one window."""
+        track = track | {"score": np.where(held, np.nan, scores)}
+        if self._rule.on_events and held.any():
+            track = in_order(track | {"held": held, "own": scores}, len(self._names))
+            rows = np.flatnonzero(track["held"])
+            starts = np.flatnonzero((np.diff(rows, prepend=-2) > 1) | (np.diff(track["device"][rows], prepend=-1) != 0))
+            track["score"][rows[starts]] = np.minimum.reduceat(track["own"][rows], starts)
         if self._in_order or self._last is None:
-            self._pieces[period] = as_piece(self._names, track, scores)
-        classes = Classes.of(scores, track["code"] == FAULT, track["code"] == UNVERIFIED)
+            self._pieces[period] = as_piece(self._names, track, track["score"])
+        classes = Classes.of(track["score"], track["code"] == FAULT, track["code"] == UNVERIFIED)
         self._sorted[period] = [Group(np.sort(each.scores)) for each in classes[:3]]
 
     def _curve(self) -> Curve:

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from jaxeval.archive import zones
 from jaxeval.curves.pages import DAY
+from jaxeval.curves.rules import PAGES, Rule
 from jaxeval.density.season import DAYS
 from jaxeval.errors import InputError
 from jaxeval.jobs.seasons import DAY_MICROS, LEAST_CYCLES, Seasoning
@@ -19,6 +20,14 @@ MOST_PERIODS = 20_000
 _WARM_DAYS, _WARM_PERIODS = 4, 24
 #: The days of scores that a threshold is chosen on: faults are rare, so a rule that counts them takes more.
 _CHOOSE_DAYS, _CHOOSE_DAYS_ON_FAULTS = 7, 28
+#: A small budget of pages takes as long as it needs to allow so many, up to the second so many days.
+_CHOOSE_PAGES, _MOST_CHOOSE_DAYS = 10, 91
+
+
+def _choose_days(rule: Rule) -> float:
+    if rule.target and rule.target.figure == PAGES:
+        return min(max(_CHOOSE_DAYS, _CHOOSE_PAGES / rule.target.value), _MOST_CHOOSE_DAYS)
+    return _CHOOSE_DAYS_ON_FAULTS if rule.needs_labels else _CHOOSE_DAYS
 
 
 def _seconds(value: Any, option: str) -> float:
@@ -50,7 +59,7 @@ class Schedule:
 
     @classmethod
     def of(
-        cls, every: Any, warm_up: Any, train: Any, choose: Any, settle: Any, seasoning: Seasoning, *, on_faults: bool
+        cls, every: Any, warm_up: Any, train: Any, choose: Any, settle: Any, seasoning: Seasoning, rule: Rule
     ) -> "Schedule":
         period = _seconds(every, "--refit-every")
 
@@ -72,7 +81,7 @@ class Schedule:
         trailing = None if train is None else periods(train, "--train-span")
         if trailing is not None and trailing * period < cycles * DAY:
             raise InputError(f"--train-span {train} is too short for this season, which needs {cycles} days.")
-        chosen = periods(choose, "--choose-span", _CHOOSE_DAYS_ON_FAULTS if on_faults else _CHOOSE_DAYS)
+        chosen = periods(choose, "--choose-span", _choose_days(rule))
         first = max(warm - min(warm // 2, chosen), least)
         return cls(period, first, warm, trailing, chosen, max(periods(settle, "--settle"), 2))
 

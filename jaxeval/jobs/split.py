@@ -69,7 +69,7 @@ def _deal(hand: tuple[int, ...], first: int, count: int, total: int, seed: int) 
     rounds = np.arange(first // len(hand), -(-(first + count) // len(hand)), dtype=np.uint64)
     picks = draws(seed, rounds) % np.uint64(len(orders))
     picks[rounds == total // len(hand)] = 0
-    return orders[picks].ravel()[first % len(hand) :][:count]
+    return orders.take(picks.view(np.int64), axis=0).ravel()[first % len(hand) :][:count]
 
 
 def _deal_classes(

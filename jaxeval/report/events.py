@@ -27,7 +27,7 @@ def span_text(time: Summary) -> str:
         if time["persist"]
         else ""
     )
-    return f"{counted(time['incidents'], 'incident')} on {counted(time['devices'], 'device')}{days}.{persist}"
+    return f"{counted(time['incidents'], 'labelled incident')} on {counted(time['devices'], 'device')}{days}.{persist}"
 
 
 def event_lines(events: Summary, time: Summary, labelled: bool) -> Lines:
