@@ -12,6 +12,7 @@ from jax.experimental import topologies
 from timing import print_table
 
 from jaxeval.curves import on_device
+from jaxeval.density import grouped
 from jaxeval.density.blanks import _no_cell
 from jaxeval.density.diagonal import _add_squares
 from jaxeval.density.full import _add_products
@@ -56,13 +57,15 @@ def kernels(array):
     level = (tile, array(np.float64, (5, 256)), vector, parts, array(np.float64, ()))
     yield "score a tile, full", _level, level, {"constants": True, "whole": GPU.whole}
     yield "fit a tile, full", _add_products, (totals, tile, array(np.bool_, tile.shape[:1]), vector), {}
-    shaping = (tile, array(np.int64, (100,)), array(np.int64, (257,)), array(np.float64, (9, 100)))
-    yield (
-        "transform a tile",
-        _shape,
-        shaping,
-        {"program": (256, (("/", "0", "1"),)), "powers": True, "whole": GPU.whole},
-    )
+    table, season = array(np.float64, (9, 100)), array(np.float64, (48, 256))
+    shaping = (tile, array(np.int64, (100,)), array(np.int64, (256,)), table, season)
+    program = {"program": (1, 255, (("/", "1", "2"),)), "powers": True, "whole": GPU.whole}
+    yield "transform a tile and take off its season", _shape, shaping, program
+    (columns, width), devices, slots = blocks["columns"], array(np.int32), array(np.int32, (ROWS // 64,))
+    by_device = array(np.float64, (5, width, 1000)), (array(np.float64, (width, 48_000)), devices)
+    yield "score by device and slot", grouped._add_squares, (scores, columns, devices, *by_device), {"constants": True}
+    gathered = columns, array(np.int32, (ROWS // 64, 64)), slots, slots, array(np.float64, (width, 1024))
+    yield "fit by device", grouped._sums, gathered, {"holes": True}
     yield "append", on_device._append, (keys, classes, scores, classes, number, number), {}
     yield "count", on_device._count, (classes,), {}
     yield "sort", on_device._sorted, (keys, classes, number), {}
