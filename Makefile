@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint bench densities-bench quality-bench fleets-bench decisions-bench cluster-bench gpu-test gpu-bench
+.PHONY: demo test lint bench wide-bench archives-bench backtests-bench report-bench densities-bench quality-bench fleets-bench decisions-bench cluster-bench gpu-test gpu-bench
 
 demo: .venv/.installed
 	$(BIN)/jaxeval run data --label fault --out out/demo
@@ -17,6 +17,18 @@ lint: .venv/.lint
 
 bench: .venv/.bench
 	$(BIN)/python bench/speed.py $(ARGS)
+
+wide-bench: .venv/.bench
+	$(BIN)/python bench/wide.py $(ARGS)
+
+archives-bench: .venv/.bench
+	$(BIN)/python bench/real_archives.py $(ARGS)
+
+backtests-bench: .venv/.bench
+	JAXEVAL_PUBLIC_DATA=$(DATA) $(BIN)/python bench/backtests.py $(ARGS)
+
+report-bench: .venv/.bench
+	$(BIN)/python bench/report.py $(ARGS)
 
 densities-bench: .venv/.bench
 	$(BIN)/python bench/densities.py $(ARGS)

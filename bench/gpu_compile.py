@@ -5,6 +5,7 @@ It needs the cuda13 or cuda12 extra. It runs nothing, so it says nothing about s
 
 import sys
 import time
+from functools import partial
 
 import jax
 import numpy as np
@@ -35,6 +36,8 @@ gpu_device_info {
 ROWS = 50_000_000
 #: A kernel that stored its terms would need eight bytes for each cell of a block.
 MOST_SCRATCH = 2 * GPU.block_columns * ROWS
+#: This one does store the cells that it gathers, and is only reported.
+GATHERS = "fit by device"
 
 
 def kernels(array):
@@ -61,11 +64,13 @@ def kernels(array):
     shaping = (tile, array(np.int64, (100,)), array(np.int64, (256,)), table, season)
     program = {"program": (1, 255, (("/", "1", "2"),)), "powers": True, "whole": GPU.whole}
     yield "transform a tile and take off its season", _shape, shaping, program
-    (columns, width), devices, slots = blocks["columns"], array(np.int32), array(np.int32, (ROWS // 64,))
-    by_device = array(np.float64, (5, width, 1000)), (array(np.float64, (width, 48_000)), devices)
-    yield "score by device and slot", grouped._add_squares, (scores, columns, devices, *by_device), {"constants": True}
+    (columns, width), short = blocks["columns"], partial(array, shape=(grouped.LONGEST_TILE,))
+    tables = array(np.float64, (5, width, 1000)), (array(np.float64, (width, 48_000)), short(np.int32))
+    scoring = short(np.float64), (short(np.float32),) * width, short(np.int32), *tables
+    yield "score a tile by device and slot", grouped._add_squares, scoring, {"constants": True}
+    slots = array(np.int32, (ROWS // 64,))
     gathered = columns, array(np.int32, (ROWS // 64, 64)), slots, slots, array(np.float64, (width, 1024))
-    yield "fit by device", grouped._sums, gathered, {"holes": True}
+    yield GATHERS, grouped._sums, gathered, {"holes": True}
     yield "append", on_device._append, (keys, classes, scores, classes, number, number), {}
     yield "count", on_device._count, (classes,), {}
     yield "sort", on_device._sorted, (keys, classes, number), {}
@@ -88,7 +93,7 @@ def main():
         scratches.append(kernel.lower(*arguments, **options).compile().memory_analysis().temp_size_in_bytes)
         rows.append([name, f"{scratches[-1] / 1e6:,.0f}", f"{time.perf_counter() - start:.1f}"])
     print_table(f"JAX {jax.__version__}, {ROWS:,} rows", ["kernel", "scratch MB", "seconds to compile"], rows)
-    return max(scratches) > MOST_SCRATCH
+    return any(size > MOST_SCRATCH for (name, *_), size in zip(rows, scratches, strict=True) if name != GATHERS)
 
 
 if __name__ == "__main__":

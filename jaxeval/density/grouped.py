@@ -21,6 +21,8 @@ Columns = Iterator[NDArray[Any]]
 _DEPTH_STEP, _MOST_DEPTH = 8, 64
 #: Up to this many cells are done in NumPy before a kernel would have started.
 HOST_CELLS = 500_000
+#: A GPU stores what it gathers, about 250 bytes a row.
+LONGEST_TILE = 1 << 20
 
 
 def slots_in(week_slots: Any, slots: int) -> Any:
@@ -55,6 +57,7 @@ def squares(
 
     With `offsets`, of shape (features, devices, slots), the first column holds the slots of the week.
     """
+    batching = batching._replace(tile=min(batching.tile, LONGEST_TILE))
     (features, size), parts = margins.mean.shape, tiles(columns, len(devices), batching)
     totals, blank = [batching.xp.zeros(part.size) for part in parts], None
     index = [jnp.asarray(part.cut(devices.astype(np.int32))) for part in parts]
