@@ -88,18 +88,20 @@ def print_results(title, results, groups):
 
 
 def by_group(root):
-    """One threshold for a whole fleet, over its whole published test span."""
-    rows, kinds = [], ("diagonal", "full", "mixture", "auto")
+    """One threshold for a whole fleet, over its whole published test span; and the machines' own mean."""
+    rows = []
+    models = {kind: {"kind": kind} for kind in ("diagonal", "full", "mixture", "auto")}
+    models |= {f"{kind}, daily": {"kind": kind, "season": "day"} for kind in ("diagonal", "full")}
     for train in sorted(root.glob("*/train")):
-        for group in (None, next(train.glob("*=*")).name.partition("=")[0]):
-            models = (jaxeval.fit(train, kind=kind, group=group) for kind in kinds)
-            found = (
-                jaxeval.sweep(train.parent / "test", model=each, label="fault").average_precision for each in models
-            )
-            rows.append(
-                [f"{train.parent.name}, {'--group' if group else 'pooled'}", *(f"{each:.4f}" for each in found)]
-            )
-    print_table("A model for each machine against one for all", ["", *kinds], rows)
+        key, test = next(train.glob("*=*")).name.partition("=")[0], train.parent / "test"
+        for group in (None, key):
+            found = []
+            for options in models.values():
+                swept = jaxeval.sweep(test, model=jaxeval.fit(train, group=group, **options), label="fault", group=key)
+                own = np.mean([each["average_precision"] for each in swept.groups])
+                found.append(f"{swept.average_precision:.3f} ({own:.3f})")
+            rows.append([f"`{train.parent.name}`, {'`--group`' if group else 'pooled'}", *found])
+    print_table("A model for each machine against one for all", ["", *models], rows)
 
 
 def main(root, seeds=3):
@@ -111,6 +113,10 @@ def main(root, seeds=3):
     names = list(results)
     print_results(f"ADBench, mean of {seeds} splits", results, {"mean": names, "odd": names[::2], "even": names[1::2]})
 
+    by_machine(root)
+
+
+def by_machine(root):
     results, fleets, named = {}, {}, {}
     for train in sorted(root.glob("*/train/*=*")):
         name, fleet = train.name.partition("=")[2], train.parent.parent.name

@@ -1,4 +1,4 @@
-"""Times what report.html adds to a command, beside `import jax`. It takes about 4 minutes."""
+"""Times what report.html adds to a command, beside `import jax`. It takes about 2 minutes."""
 
 import argparse
 import subprocess

@@ -8,9 +8,11 @@ import pytest
 from conftest import ROOT
 
 PAGES = [ROOT / "README.md", ROOT / "data" / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+#: The commands of the others need a cluster, a GPU or data that is not shipped.
+_RUN = ("guide", "backtests", "report", "reference")
 
 
-@pytest.mark.parametrize("page", ["README.md", "data/README.md", "docs/guide.md", "docs/backtests.md"])
+@pytest.mark.parametrize("page", ["README.md", "data/README.md", *(f"docs/{name}.md" for name in _RUN)])
 def test_examples_run(page, cli, tmp_path, monkeypatch):
     shutil.copytree(ROOT / "data", tmp_path / "data")
     monkeypatch.chdir(tmp_path)
@@ -18,6 +20,7 @@ def test_examples_run(page, cli, tmp_path, monkeypatch):
     for language, code in re.findall(r"```(sh|python)\n(.*?)```", (ROOT / page).read_text("utf-8"), re.DOTALL):
         if language == "python":
             exec(code, {})
+            commands += 1
         for line in re.findall(r"^jaxeval (.*)", code, re.MULTILINE):
             done = cli(*shlex.split(line, comments=True))
             assert done.exit_code == 0, (line, done.stderr)

@@ -131,12 +131,12 @@ class Samplers:
             if sum(each.size for each in self._held[name]) >= 2 * self._quotas[name].size:
                 self.get(name)
 
-    def short(self) -> dict[str, Quota]:
-        """Better quotas for the samples that fell well short."""
+    def short(self, share: float) -> dict[str, Quota]:
+        """Better quotas for the samples that have under this share of their size."""
         return {
             name: Quota.among(quota.size, self.seen[name])
             for name, quota in self._quotas.items()
-            if sum(each.size for each in self._held[name]) < 0.8 * min(quota.size, self.seen[name])
+            if sum(each.size for each in self._held[name]) < share * min(quota.size, self.seen[name])
         }
 
     def replace(self, others: "Samplers") -> None:

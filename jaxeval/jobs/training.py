@@ -92,7 +92,8 @@ class Training:
     def _survey(self, survey: Survey, rows: Rounds, quotas: dict[str, Quota], title: str) -> tuple[Totals, Samplers]:
         samplers = Samplers(**quotas)
         totals = survey.run(*rows, self._runner, samplers, title)
-        if short := samplers.short():  # Many of the rows were faults.
+        # Many of the rows may have been faults. Usual ranges alone are seldom worth another pass.
+        if short := samplers.short(0.1 if self._recipe.plain else 0.8):
             again = Samplers(**short)
             replace(survey, products=False).run(*rows, self._runner, again, "Sampling")
             samplers.replace(again)
