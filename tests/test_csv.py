@@ -144,3 +144,11 @@ def test_beside_other_formats(write, tmp_path):
     model = jaxeval.fit(tmp_path)
     assert model.mean.tolist() == [2, 3]
     assert all(name in "".join(model.notes) for name in ("a.csv", "incidents.csv", "none.csv"))
+
+
+def test_devices_that_read_as_decimals_are_refused_and_not_merged(tmp_path):
+    (path := tmp_path / "racks.csv").write_text("rack,load\n1.1,5\n1.10,6\n")
+    with pytest.raises(jaxeval.InputError, match="would be the same device"):
+        jaxeval.fit(path, group="rack")
+    path.write_text("rack,load\n1.0,5\n2.0,6\n")
+    assert jaxeval.fit(path, group="rack").groups == {"1": 1, "2": 1}

@@ -118,7 +118,7 @@ class Converter:
             _refuse_rows_in_cells(column, file.name, header)
         schema = pa.schema([(column.name, column.kind) for column in columns])
         part = ScratchPart(file.name, keys, schema, self._scratch, groups, places)
-        part.version = (*file.version, *keys.items(), repr(self._hints))
+        part.version, part.parsed = (*file.version, *keys.items(), repr(self._hints)), True
         self._note(part, columns, commas=header.separator == ";" or any(column.has_commas for column in columns))
         return part
 

@@ -42,6 +42,8 @@ class Groups:
         if any(map(pa.types.is_nested, archive.types[self.name])):
             raise InputError(f"Column {self.name!r} is {archive.describe(self.name)}. Give --group a plain one.")
         archive.note_absent([self.name])
+        floats = any(map(pa.types.is_floating, archive.types[self.name]))
+        self._parsed = floats and any(part.parsed for part in archive.parts)
 
     def read(self, task: Task) -> Members:
         if getattr(_last, "key", None) != (key := (task.token, self.name)):
@@ -54,6 +56,11 @@ class Groups:
         except pa.ArrowException as error:
             raise InputError(f"Cannot read column {self.name!r} of {self._place} as text: {error}.") from error
         names = sorted({value or NO_GROUP for values, _ in pieces for value in values})
+        if self._parsed and (decimal := next((name for name in names if "." in name), None)):
+            raise InputError(
+                f"Column {self.name!r} of {self._place} reads as numbers such as {decimal}, so {decimal}0 would be the "
+                "same device. Start the names with a letter, or save them as text in Parquet."
+            )
         places = {name: place for place, name in enumerate(names)}
         index = [np.array([places[value or NO_GROUP] for value in values])[own] for values, own in pieces]
         return Members(names, np.concatenate(index)).only(slice(None))

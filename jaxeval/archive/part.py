@@ -89,6 +89,8 @@ class Part:
     role: str | None = None
     #: Whether another process can read it.
     travels = True
+    #: Whether its numbers were written as text.
+    parsed = False
     #: If it has been decoded together with its neighbours: their table, and its own first row there.
     decoded: tuple[pa.Table, int] | None = None
 
