@@ -18,6 +18,11 @@ BLOCKS = 20
 _BURST_SHARE = 0.02
 
 
+def block_edges(times: Scores) -> Scores:
+    """Where one block ends and the next begins, from an even sample of the times in order."""
+    return np.unique(times[np.arange(1, BLOCKS) * len(times) // BLOCKS])
+
+
 def _deal(track: Track, keep: NDArray[np.bool_], edges: Scores, blocks: list[Runs], spill: Spill) -> None:
     numbers = np.where(keep, edges.searchsorted(track["time"], "right"), len(blocks))
     order = by_number(numbers, len(blocks) + 1)
@@ -34,8 +39,7 @@ def _typical(lengths: Scores) -> float:
 
 class Blocks:
     def __init__(self, events: Events, spill: Spill) -> None:
-        times, samples = events.course.times, []
-        edges = np.unique(times[np.arange(1, BLOCKS) * len(times) // BLOCKS])
+        edges, samples = block_edges(events.course.times), []
         self.healthy, self.faults = ([Runs() for _ in range(len(edges) + 1)] for _ in range(2))
         for track in events.course:
             keep = track["healthy"] & ~np.isnan(track["score"])

@@ -146,12 +146,10 @@ def backtest(
         chooser = Chooser(judging.rule, judging.base_rate, tracking, source, shelf.names, runner, budget)
         history = History(recipe, base, source, clock, shelf.names, left_out, schedule.train)
         walk = Walk(schedule, base, shelf.names, history, guard, chooser, followings, runner, separate=separate)
-        filled = 0
         for period, batches in shelf.periods(calendar.edges):
             walk.take(period, batches)
-            filled += 1
             del batches  # So that the shelf can let go of them.
-        schedule.require(filled, archive.name)
+        schedule.require(walk.filled, archive.name)
         pa.default_memory_pool().release_unused()  # What follows takes its memory from elsewhere.
         model = walk.refit(len(calendar.edges) - 1)
         assert model

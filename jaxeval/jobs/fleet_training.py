@@ -19,7 +19,7 @@ from jaxeval.density.grouped import pooled_moments
 from jaxeval.density.mixture import held_out
 from jaxeval.density.moments import Moments
 from jaxeval.density.robust import find_screen
-from jaxeval.density.season import SLOTS, fit_offsets
+from jaxeval.density.season import fit_offsets
 from jaxeval.density.shaping import Shaping
 from jaxeval.density.store import Card
 from jaxeval.density.tiles import Floats
@@ -200,7 +200,7 @@ class FleetTraining:
     def model(self, left_out: dict[str, str], judged: Rounds | None, clock: str | None) -> Model:
         recipe, base, (source, split) = self._recipe, self._base, self._rows
         shares, wanted = self._shares(), recipe.seasoning
-        slots = SLOTS[wanted.seasons[0]] if wanted.required and not shares else 0
+        slots = 0 if shares else wanted.slots
         if not (shares or slots) and base.cycle:  # Too large a fleet for `auto` to try anything.
             base = base.timeless()
             source = source.reading(base.inputs)

@@ -21,7 +21,6 @@ from jaxeval.archive.groups import Members
 from jaxeval.archive.labels import FAULT, UNVERIFIED, Labels
 from jaxeval.density.borrowing import usual_level
 from jaxeval.density.density import DIAGONAL
-from jaxeval.density.season import SLOTS
 from jaxeval.density.shaping import Shaping
 from jaxeval.density.tiles import Batching
 from jaxeval.errors import InputError
@@ -32,7 +31,7 @@ from jaxeval.jobs.fleet_training import diagonal_model
 from jaxeval.jobs.model import Model
 from jaxeval.jobs.recipe import Recipe
 from jaxeval.jobs.scoring import on_samples
-from jaxeval.jobs.seasons import DAY_MICROS, BoundCycle, to_micros
+from jaxeval.jobs.seasons import BoundCycle, days_between, to_micros
 from jaxeval.jobs.shelf import Windows, joined_windows
 from jaxeval.jobs.source import Source, name_counts
 from jaxeval.jobs.split import TRAIN, draws, whole
@@ -78,7 +77,7 @@ class History:
         self._recipe, self._base, self._source, self._clock, self._names = recipe, base, source, clock, names
         self._left_out, self._span, self._entries = left_out, span, dict[int, Entry]()
         self._by_moments = recipe.plain and recipe.kind == DIAGONAL
-        self._slots = SLOTS[recipe.seasoning.seasons[0]] if recipe.seasoning.required else 0
+        self._slots = recipe.seasoning.slots
         self._share, self._salts = (
             1.0,
             np.array([zlib.crc32(name.encode(errors="replace")) for name in names], np.uint64),
@@ -182,11 +181,8 @@ class History:
                 f"The span of {place} to fit on holds only faults, or nothing. Raise --warm-up or --train-span."
             )
         if whole.totals:
-            days = float(np.ptp(to_micros(np.array([whole.first, whole.last]), self._clock.clock))) / DAY_MICROS
-            days, check = (
-                self._recipe.seasoning.over(days, place).days,
-                partial(check_totals, self._source, self._base, counts),
-            )
+            days = self._recipe.seasoning.over(days_between(whole.first, whole.last, self._clock.clock), place).days
+            check = partial(check_totals, self._source, self._base, counts)
             model = diagonal_model(whole.totals, self._base, days, self._left_out, check)
             model = model if self._recipe.by_device else replace(model, fleet=None)
         else:

@@ -113,7 +113,8 @@ class _Scoring:
         if devices is not None and self.reader.groups:
             names, places = self.reader.groups.read(task)
             groups = dict(zip(names, np.bincount(places).tolist(), strict=True))
-        counts = [int(np.count_nonzero(np.isnan(scores))), *(int(each.sum()) for each in alerts), 0, 0][:3]
+        alerting, paging = int(np.count_nonzero(alerts[0])) if alerts else 0, 0 if pages is None else len(pages)
+        counts = [int(np.count_nonzero(np.isnan(scores))), alerting, paging]
         return None if self.folder else table, (counts, groups)
 
 

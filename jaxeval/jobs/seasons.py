@@ -37,6 +37,10 @@ def to_micros(times: NDArray[np.float64], clock: Clock) -> zones.Micros:
     return zones.micros(clock, times)
 
 
+def days_between(first: float, last: float, clock: Clock) -> float:
+    return float(np.ptp(to_micros(np.array([first, last]), clock))) / DAY_MICROS
+
+
 def week_slots(micros: zones.Micros, zone: str | None) -> NDArray[np.float32]:
     # 1970 began on a Thursday.
     slots = (zones.wall_clock(micros, zone) + 3 * DAY_MICROS) // (DAY_MICROS // SLOTS[DAY]) % SLOTS[WEEK]
@@ -109,6 +113,11 @@ class Seasoning:
             zones.check_zone(zone)
         return cls({_AUTO: (DAY, WEEK), _NONE: ()}.get(name, (name,)), name in DAYS, time, zone)
 
+    @property
+    def slots(self) -> int:
+        """Those of the season that is required, or 0."""
+        return SLOTS[self.seasons[0]] if self.required else 0
+
     def over(self, days: float, place: str) -> "Seasoning":
         """For training windows that span so many days."""
         seasons = tuple(name for name in self.seasons if days >= 0.9 * LEAST_CYCLES * DAYS[name])
@@ -136,7 +145,7 @@ class Seasoning:
             for task in (task for task, (*_, whole) in zip(source.tasks, spans, strict=True) if not whole):
                 clock.read(task)
             first, last = min([np.inf, *(each[0] for each in spans)]), max([-np.inf, *(each[1] for each in spans)])
-            days = float(np.ptp(to_micros(np.array([first, last]), clock))) / DAY_MICROS if first <= last else 0.0
+            days = days_between(first, last, clock) if first <= last else 0.0
         except InputError:
             if self.required:
                 raise

@@ -110,7 +110,8 @@ class Walk:
         """
         self._schedule, self._base, self._names, self._history, self._guard = schedule, base, names, history, guard
         self._chooser, self._followings, self._runner, self._separate = chooser, followings, runner, separate
-        self._filled = 0
+        #: The periods taken so far.
+        self.filled = 0
         self._stale: str | None = None
         self._chosen: Chosen | None = None
         #: The present model, and the first that had a threshold.
@@ -120,7 +121,7 @@ class Walk:
 
     def refit(self, period: int) -> Model | None:
         """For this period, from those before it. Once there is a model, one that cannot be renewed stays."""
-        if self._filled < self._schedule.first_fit:
+        if self.filled < self._schedule.first_fit:
             return None
         self._stale = None
         try:
@@ -129,7 +130,7 @@ class Walk:
             if not self.deployed:
                 raise
             model, level, self._stale = self.deployed[0].model, self.deployed[0].level, str(error)
-        if self._filled >= self._schedule.warm_up:
+        if self.filled >= self._schedule.warm_up:
             self._chosen = self._chooser.choose(self._schedule.choose)
             model = model.with_threshold(self._chosen.threshold + level)
         present = Deployed(model, level, self._base, self._names)
@@ -194,7 +195,7 @@ class Walk:
         for each in self._runner.map(self._see, batches, "Scoring", resumable=False):
             self._history.add(period, each.quiet)
             seen.append((each.track, each.scores, each.loud))
-        self._filled += 1
+        self.filled += 1
         if not self.deployed:
             return
         tracks, pieces, loud = zip(*seen, strict=True)

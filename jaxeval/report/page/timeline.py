@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxeval.curves.blocks import BLOCKS
+from jaxeval.curves.blocks import block_edges
 from jaxeval.curves.events import Events
 from jaxeval.curves.intervals import Mass, block_variance, share
 from jaxeval.curves.order import Track
@@ -27,8 +27,7 @@ _LOOKS = {
 
 def page_limits(events: Events, pages: Track) -> list[float]:
     """The 95% interval of the number of pages. They come in bursts, so it is as wide as blocks of time say."""
-    times, count = events.course.times, len(pages["start"])
-    edges = np.unique(times[np.arange(1, BLOCKS) * len(times) // BLOCKS])
+    edges, count = block_edges(events.course.times), len(pages["start"])
     blocks = np.bincount(edges.searchsorted(pages["start"], "right"), minlength=len(edges) + 1).tolist()
     burst, windows = max(block_variance(blocks) / max(count, 1), 1), int(events.course.counts.sum())
     found = share(Mass(count, count, 1).clumped(burst), Mass(windows - count, windows - count, 1))
